@@ -1,0 +1,114 @@
+"""Reinforcement-learning environments on MuJoCo that pickle, and resume bit for bit."""
+
+from typing import Any
+
+from rlframe import saved_names, spaces
+from rlframe.adapters.to_gym import adapter_class, to_gym
+from rlframe.adapters.to_gymnasium import register_tasks, to_gymnasium
+from rlframe.adapters.to_torch import ToTorch
+from rlframe.batch import EnvBatcher, MemberError
+from rlframe.checkpoint import Checkpointer, CheckpointError, load, save
+from rlframe.env import Env, EnvSpec, Step
+from rlframe.envs.control_suite.control_suite_env import CONTROL_SUITE_ENVS, ControlSuiteEnv
+from rlframe.envs.control_suite.pixels import postprocess_observation, preprocess_observation
+from rlframe.envs.gym.bipedal import BipedalEnv, create_env
+from rlframe.envs.gym.gym_env import GymEnv
+from rlframe.envs.gym.recording import CappedCubicVideoSchedule, FixedIntervalVideoSchedule, NoVideoSchedule
+from rlframe.envs.gym.saving import register_gym_state
+from rlframe.envs.mujoco.ant import AntEnv
+from rlframe.envs.mujoco.base import MujocoEnv
+from rlframe.envs.mujoco.half_cheetah import HalfCheetahEnv
+from rlframe.envs.mujoco.hopper import HopperEnv
+from rlframe.envs.mujoco.inverted_double_pendulum import InvertedDoublePendulumEnv
+from rlframe.envs.mujoco.simple_humanoid import SimpleHumanoidEnv
+from rlframe.proxy import ProxyEnv
+from rlframe.rendering import RenderError
+from rlframe.replay import SimpleReplayBuffer
+from rlframe.sampling.rollout import rollout
+from rlframe.sampling.sampler import Sampler
+from rlframe.serializable import SaveError, Serializable
+from rlframe.spaces import Box, Dict, Discrete, Product, Space
+from rlframe.stats import RunningMeanVar
+from rlframe.testing.check_env import EnvCheckError, check_env
+from rlframe.train.policy import LinearPolicy
+from rlframe.train.random_search import RandomSearch
+from rlframe.wrappers.normalized_env import NormalizedEnv, normalize
+from rlframe.wrappers.reward import RewardWrapper
+from rlframe.wrappers.running_normalize import RunningNormalize
+from rlframe.wrappers.skill import SkillEnv
+from rlframe.wrappers.time_limit import TimeLimit
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "CONTROL_SUITE_ENVS",
+    "AntEnv",
+    "BipedalEnv",
+    "Box",
+    "CappedCubicVideoSchedule",
+    "CheckpointError",
+    "Checkpointer",
+    "ControlSuiteEnv",
+    "Dict",
+    "Discrete",
+    "Env",
+    "EnvBatcher",
+    "EnvCheckError",
+    "EnvSpec",
+    "FixedIntervalVideoSchedule",
+    "GymEnv",
+    "HalfCheetahEnv",
+    "HopperEnv",
+    "InvertedDoublePendulumEnv",
+    "LinearPolicy",
+    "MemberError",
+    "MujocoEnv",
+    "NoVideoSchedule",
+    "NormalizedEnv",
+    "Product",
+    "ProxyEnv",
+    "RandomSearch",
+    "RenderError",
+    "RewardWrapper",
+    "RunningMeanVar",
+    "RunningNormalize",
+    "Sampler",
+    "SaveError",
+    "Serializable",
+    "SimpleHumanoidEnv",
+    "SimpleReplayBuffer",
+    "SkillEnv",
+    "Space",
+    "Step",
+    "TimeLimit",
+    "ToTorch",
+    "check_env",
+    "create_env",
+    "load",
+    "normalize",
+    "postprocess_observation",
+    "preprocess_observation",
+    "register_gym_state",
+    "rollout",
+    "save",
+    "spaces",
+    "to_gym",
+    "to_gymnasium",
+]
+
+
+def _publish() -> None:
+    """Make pickles say `rlframe.<name>`, so that moving a file inside the package breaks none of them."""
+    for definition in (*filter(callable, map(globals().get, __all__)), *saved_names.SAVED):
+        definition.__module__ = __name__
+        globals()[definition.__name__] = definition
+
+
+def __getattr__(name: str) -> Any:
+    if name == "GymAdapter":
+        return adapter_class()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_publish()
+register_tasks()

@@ -1,0 +1,1 @@
+"""Our envs in the forms that other tools expect."""

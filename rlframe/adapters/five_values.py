@@ -1,0 +1,89 @@
+"""What the adapters to Gymnasium and to gym share: their `reset`, and their five-value `step`."""
+
+from typing import Any
+
+import numpy as np
+
+from rlframe import paths
+from rlframe.env import TRUNCATED, close_env, seed_env
+from rlframe.envs.gym.spaces import to_gym_space
+from rlframe.randomness import derive_rng
+from rlframe.serializable import Serializable
+from rlframe.spaces import Box
+
+RENDER_MODES = ["rgb_array", "human"]
+DEFAULT_FPS = 30
+
+
+def frames_per_second(env: Any) -> float:
+    if dt := getattr(env, "dt", None):
+        return round(1 / dt, 3)
+    return getattr(getattr(env, "env", None), "metadata", {}).get("render_fps") or DEFAULT_FPS
+
+
+def check_render_mode(render_mode: str | None) -> None:
+    if render_mode not in (None, *RENDER_MODES):
+        raise ValueError(f"render_mode must be None or one of {RENDER_MODES}, got {render_mode!r}")
+
+
+def seed_samplers(env: Any, *spaces: Any) -> None:
+    """gym's spaces would seed themselves from the system on first use, each copy differently."""
+    rng = derive_rng(env.rng, purpose=5)
+    for space in spaces:
+        space.seed(int(rng.integers(2**31)))
+
+
+def typed(env: Any, observation: Any) -> Any:
+    space = env.observation_space
+    return np.asarray(observation, space.dtype) if isinstance(space, Box) else observation
+
+
+class FiveValueEnv(Serializable):
+    """A base beside `gymnasium.Env` or `gym.Env`. The env is in `env`; its horizon truncates episodes."""
+
+    metadata: dict[str, Any] = {"render_modes": RENDER_MODES}
+    render_mode: str | None
+    observation_space: Any
+    action_space: Any
+
+    def _adapt(self, env: Any, render_mode: str | None, library: Any) -> None:
+        check_render_mode(render_mode)
+        self.env = env
+        self.render_mode = render_mode
+        self.metadata = {"render_modes": RENDER_MODES, "render_fps": frames_per_second(env)}
+        self.observation_space = to_gym_space(env.observation_space, library)
+        self.action_space = to_gym_space(env.action_space, library)
+        seed_samplers(env, self.observation_space, self.action_space)
+        self._np_random: Any = np.random.default_rng(derive_rng(env.rng, purpose=6).integers(2**31))
+        self._steps = 0
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """`options` go to the env's `reset` as keywords."""
+        super().reset(seed=seed)  # type: ignore[misc]
+        if seed is not None:
+            seed_env(self.env, seed)
+        observation = self.env.reset(**(options or {}))
+        self._steps = 0
+        self._show()
+        return typed(self.env, observation), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, done, info = self.env.step(action)
+        self._steps += 1
+        info = dict(info)
+        cut = bool(info.pop(TRUNCATED, False))
+        terminated = bool(done) and not cut
+        limit = paths.step_limit(self.env, None)
+        self._show()
+        truncated = not terminated and (cut or (limit is not None and self._steps >= limit))
+        return typed(self.env, observation), float(reward), terminated, truncated, info
+
+    def render(self) -> Any:
+        return None if self.render_mode is None else self.env.render(mode=self.render_mode)
+
+    def close(self) -> None:
+        close_env(self.env)
+
+    def _show(self) -> None:
+        if self.render_mode == "human":
+            self.render()

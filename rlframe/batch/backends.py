@@ -1,0 +1,115 @@
+"""Where a batch's groups of members live."""
+
+import itertools
+import pickle
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rlframe.batch.errors import MembersDiffer
+from rlframe.batch.members import Members
+from rlframe.batch.recipe import grouped
+from rlframe.checkpoint.pickling import dumps
+from rlframe.serializable import Serializable
+
+Arguments = Sequence[tuple[Any, ...] | None]
+
+
+class Backend(Serializable):
+    """Holds the groups whose members start at `bounds[:-1]`. Whatever its kind, it pickles as a LocalBackend."""
+
+    bounds: list[int]
+
+    def run(self, method: str, arguments: Arguments) -> list[Any]:
+        """Call `method` on each group that has `arguments`, side by side, and return those results."""
+        raise NotImplementedError
+
+    def run_on_all(self, method: str, *args: Any) -> list[Any]:
+        return self.run(method, [args] * (len(self.bounds) - 1))
+
+    def groups(self) -> list[Members]:
+        return self.run_on_all("itself")
+
+    def close(self) -> None:
+        """Close the members, and end any workers."""
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """End any workers, whose members live on elsewhere."""
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return LocalBackend, (self.groups(),)
+
+
+class LocalBackend(Backend):
+    """In this process."""
+
+    def __init__(self, groups: list[Members]) -> None:
+        self._groups = groups
+        self.bounds = [0, *itertools.accumulate(map(len, groups))]
+
+    def run(self, method: str, arguments: Arguments) -> list[Any]:
+        pairs = zip(self._groups, arguments, strict=True)
+        return [getattr(group, method)(*args) for group, args in pairs if args is not None]
+
+    def close(self) -> None:
+        self.run_on_all("close")
+
+
+def even_bounds(n: int, parts: int) -> list[int]:
+    parts = min(n, parts)
+    return [n * part // parts for part in range(parts + 1)]
+
+
+def regrouped(groups: list[Members], bounds: list[int], kind: type | None, native: bool | None) -> list[Members]:
+    """The same members in groups with other `bounds`, or of another `kind`."""
+    if [group.first for group in groups] == bounds[:-1] and all(isinstance(group, kind or Members) for group in groups):
+        return groups
+    homes = [group for group in groups for _ in range(len(group))]
+    return [
+        grouped(lambda index: homes[index].member(index - homes[index].first), start, stop, native)
+        for start, stop in itertools.pairwise(bounds)
+    ]
+
+
+class Host:
+    """The far end of a remote backend: holds one group, and answers requests with ("ok" or "error", value)."""
+
+    group: Members
+
+    def answer(self, method: str, args: tuple[Any, ...]) -> tuple[str, Any]:
+        try:
+            if method == "start":
+                return "ok", self._start(*args)
+            try:
+                return "ok", getattr(self.group, method)(*args)
+            except MembersDiffer:  # Nobody asked for a native group here: it was chosen while it was possible.
+                group = self.group
+                self.group = grouped(
+                    lambda i: group.member(i - group.first), group.first, group.first + len(group), False
+                )
+                return "ok", getattr(self.group, method)(*args)
+        except Exception as error:
+            return failure(error)
+
+    def _start(self, make: Members | Callable[[], Members], threads: int) -> None:
+        self.group = make if isinstance(make, Members) else make()
+        self.group.use_threads(threads)
+
+
+def failure(error: Exception) -> tuple[str, Any]:
+    """The answer that carries `error`, or a plain one in its place if it does not survive pickling."""
+    trace = "".join(traceback.format_exception(error))
+    try:
+        portable = pickle.loads(dumps(error))
+        portable.add_note(f"In a worker:\n{trace}")
+    except Exception:
+        portable = RuntimeError(str(error) if hasattr(error, "index") else trace)
+    return "error", portable
+
+
+def results(answers: Sequence[tuple[str, Any]]) -> list[Any]:
+    for status, value in answers:
+        if status == "error":
+            raise value
+    return [value for _, value in answers]

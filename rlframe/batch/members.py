@@ -1,0 +1,171 @@
+"""A group of members, whichever way it is stepped."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rlframe import paths, policies, trees
+from rlframe.checks import Array, all_finite, shaped_array
+from rlframe.env import TRUNCATED, Step
+from rlframe.randomness import derive_rng, numpy_stream_set_aside
+from rlframe.serializable import Serializable
+from rlframe.spaces import Box, Space
+
+
+class Member(NamedTuple):
+    """All of one member, in the form that any group can take in."""
+
+    env: Any
+    seed: int
+    stream: np.random.BitGenerator | None  # What the global np.random is inside it; None until first used.
+
+
+class Members(Serializable):
+    """The members of a batch from number `first` on. `ids` count from 0 within the group, and results have their rows."""
+
+    def __init__(self, first: int) -> None:
+        self.first = first
+        self.seeds: list[int] = []
+        self.streams: list[Any] = []
+
+    @classmethod
+    def of(cls, first: int, members: Iterable[Member]) -> Self:
+        raise NotImplementedError
+
+    def member(self, index: int) -> Member:
+        """Member `index`, for moving it to another group."""
+        raise NotImplementedError
+
+    def get_env(self, index: int) -> Any:
+        raise NotImplementedError
+
+    def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Any:
+        """`arguments` has one value per id for each keyword."""
+        raise NotImplementedError
+
+    def step(self, ids: Array, actions: Any) -> Step:
+        raise NotImplementedError
+
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        raise NotImplementedError
+
+    def get_attr(self, name: str) -> list[Any]:
+        raise NotImplementedError
+
+    def set_attr(self, name: str, values: list[Any]) -> None:
+        raise NotImplementedError
+
+    def draw(self, index: int, options: dict[str, Any]) -> Array:
+        raise NotImplementedError
+
+    def seed(self, seeds: list[int]) -> None:
+        self.seeds, self.streams = list(seeds), [None] * len(seeds)
+
+    def use_threads(self, threads: int) -> None:
+        """How many threads the group may step on."""
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def itself(self) -> Self:
+        return self
+
+    def enter_stream(self, index: int) -> None:
+        """Make the global np.random member `index`'s. Use inside `numpy_stream_set_aside`."""
+        if self.streams[index] is None:
+            self.streams[index] = np.random.MT19937([self.seeds[index], 1])
+        np.random.set_bit_generator(self.streams[index])
+
+    def advance(self, ids: Array, actions: Any, ending: Array | None, restart: bool) -> Step:
+        """Step, end the episodes of the rows `ending` if they go on, and with `restart` reset all that are over."""
+        observations, rewards, dones, info = self.step(ids, actions)
+        truncated = info[TRUNCATED].astype(bool) & dones if TRUNCATED in info else np.zeros(len(ids), bool)
+        if ending is not None:
+            truncated, dones = truncated | (ending & ~dones), dones | ending
+        info[TRUNCATED] = truncated
+        if restart:
+            info["final_observation"] = final = trees.zeros_like(observations)
+            if len(ended := dones.nonzero()[0]):
+                trees.put(final, ended, trees.take(observations, ended))
+                trees.put(observations, ended, self.reset(ids[ended], {}))
+        return Step(observations, rewards, dones, info)
+
+    def rollout(self, policy: Any, limit: int | None, space: Space, summarize: Callable[..., Any] | None) -> list[Any]:
+        n = len(self)
+        active = np.ones(n, bool)
+
+        def step(actions: Any, t: int) -> Step:
+            ids = active.nonzero()[0]
+            ending = np.ones(len(ids), bool) if t == limit else None
+            result = widened(self.advance(ids, active_actions(space, actions, ids, n), ending, False), ids, n)
+            np.logical_not(result.done, out=active)
+            return result
+
+        observations = self.reset(np.arange(n), {})
+        if hasattr(policy, "for_members"):
+            act = policies.batch_actor(policy.for_members(slice(self.first, self.first + n)), n)
+        else:
+            act = self._actor_per_member(policy, space, active)
+        found = paths.batch_paths(observations, n, act, step)
+        return list(map(summarize, found) if summarize else found)
+
+    def _actor_per_member(self, policy: Any, space: Space, active: Array) -> policies.Actor:
+        """Each member acts through its own copy of the policy, so that no result depends on how members are grouped."""
+        actors = []
+        with numpy_stream_set_aside():
+            for index in range(len(self)):
+                self.enter_stream(index)
+                own = copy.deepcopy(policy)
+                owner = getattr(own, "__self__", own)
+                for name, value in list(getattr(owner, "__dict__", {}).items()):
+                    if isinstance(value, np.random.Generator):
+                        vars(owner)[name] = derive_rng(value, purpose=np.random.randint(2**62))
+                policies.reset_policy(own)
+                actors.append(policies.member_actor(own, getattr(space, "shape", None)))
+
+        def act(observations: Any) -> tuple[Any, dict[str, Any]]:
+            ids, chosen = active.nonzero()[0], []
+            with numpy_stream_set_aside():
+                for index in ids:
+                    self.enter_stream(index)
+                    chosen.append(actors[index](trees.take(observations, index)))
+            actions, infos = zip(*chosen, strict=True)
+            return trees.spread((trees.stack(actions), trees.stack_infos(infos)), ids, len(self))
+
+        return act
+
+
+def active_actions(space: Space, actions: Any, ids: Array, n: int) -> Any:
+    """The checked rows `ids` of `actions`, which has `n`. Members that are done may be given anything."""
+    if isinstance(space, Box) and space.dtype.kind == "f":
+        rows = np.ascontiguousarray(shaped_array("actions", actions, (n, *space.shape)))
+        rows = rows if len(ids) == n else rows[ids]
+        if not all_finite(rows):
+            bad = ids[~np.isfinite(rows.reshape(len(ids), -1)).all(axis=1)]
+            raise ValueError(f"actions must be finite, but are not for the members {bad.tolist()}")
+        # A member gets the precision that it would get alone.
+        return rows.astype(np.float32) if getattr(actions, "dtype", None) == np.float32 else rows
+    if isinstance(actions, list) and not hasattr(space, "shape"):
+        actions = trees.stack(actions)
+    actions = trees.map_leaves(np.asarray, actions) if not hasattr(space, "shape") else np.asarray(actions)
+
+    def rows_of(leaf: Array) -> Array:
+        if leaf.shape[:1] != (n,):
+            raise ValueError(f"actions must have a leading axis of {n}, got shape {leaf.shape}")
+        return leaf[ids]
+
+    return space.checked("actions", trees.map_leaves(rows_of, actions), (len(ids),))
+
+
+def widened(step: Step, ids: Array, n: int) -> Step:
+    """The `step` of the members `ids` among all `n`. The others are done, and zero."""
+    if len(ids) == n:
+        step.info["active"] = np.ones(n, bool)
+        return step
+    observations, rewards, goes_on, info = trees.spread((step.observation, step.reward, ~step.done, step.info), ids, n)
+    return Step(observations, rewards, ~goes_on, info, active=trees.spread(np.ones(len(ids), bool), ids, n))

@@ -1,0 +1,130 @@
+"""Groups of members in worker processes on this machine."""
+
+import multiprocessing
+import os
+import select
+import signal
+import subprocess
+import sys
+import weakref
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from rlframe.batch.backends import Arguments, Backend, results
+from rlframe.batch.channel import Channel, shared_file
+from rlframe.checkpoint.checkpointer import STOP_SIGNALS
+
+LIVENESS_MILLISECONDS = 100
+EXIT_SECONDS = 2.0
+
+
+class Worker:
+    """A fresh interpreter. A fork would hang after rendering, and `multiprocessing` would run the script again."""
+
+    def __init__(self) -> None:
+        ours, theirs = multiprocessing.Pipe()
+        self.channel = Channel(ours, shared_file())
+        self.owes_answer = False
+        descriptors = theirs.fileno(), self.channel.descriptor
+        program = (
+            f"import sys; sys.path[:] = {[os.path.abspath(folder) for folder in sys.path]!r}; "
+            f"__import__('rlframe.batch.worker').batch.worker.serve(*{descriptors}, {os.getpid()})"
+        )
+        # The child inherits the mask, so that it is deaf to these signals from its first instruction.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", program], pass_fds=descriptors, stdin=subprocess.DEVNULL
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
+
+
+class ProcessBackend(Backend):
+    def __init__(self) -> None:
+        self._workers: list[Worker] = []
+        self._fault = "This batch was closed, and its workers with it."
+        self._end = weakref.finalize(self, _end_workers, self._workers, os.getpid())
+        self._owner = os.getpid()
+
+    def start(self, bounds: list[int], makers: Sequence[Any]) -> None:
+        self.bounds = bounds
+        try:
+            self._workers.extend(Worker() for _ in makers)
+            self.run("start", [(make, 1) for make in makers])
+        except BaseException:
+            self.release()
+            raise
+
+    def run(self, method: str, arguments: Arguments) -> list[Any]:
+        if not self._end.alive:
+            raise RuntimeError(self._fault)
+        if self._owner != os.getpid():
+            raise RuntimeError("A forked process cannot use its parent's workers: pickle the batch instead.")
+        self._collect([worker for worker in self._workers if worker.owes_answer])  # Left by a KeyboardInterrupt.
+        asked = [(worker, args) for worker, args in zip(self._workers, arguments, strict=True) if args is not None]
+        for worker, args in asked:
+            request = worker.channel.encode((method, args))
+            try:
+                worker.channel.connection.send_bytes(request)
+            except OSError:
+                self._lost(worker)
+            worker.owes_answer = True
+        received = self._collect([worker for worker, _ in asked])
+        return results([worker.channel.decode(received[worker]) for worker, _ in asked])
+
+    def _collect(self, workers: list[Worker]) -> dict[Worker, bytes]:
+        waiting = {worker.channel.connection.fileno(): worker for worker in workers}
+        poller = select.poll()
+        for descriptor in waiting:
+            poller.register(descriptor, select.POLLIN)
+        received = {}
+        while waiting:
+            ready = poller.poll(LIVENESS_MILLISECONDS)
+            for descriptor, _ in ready:
+                poller.unregister(descriptor)
+                worker = waiting.pop(descriptor)
+                try:
+                    received[worker] = worker.channel.connection.recv_bytes()
+                except (EOFError, OSError):
+                    self._lost(worker)
+                worker.owes_answer = False
+            for worker in () if ready else self._workers:  # A child of a dead worker may keep its socket open.
+                if worker.process.poll() is not None:
+                    self._lost(worker)
+        return received
+
+    def _lost(self, worker: Worker) -> NoReturn:
+        position = self._workers.index(worker)
+        for other in self._workers:
+            other.process.kill()
+        self.release()
+        self._fault = (
+            f"The worker process of members {self.bounds[position]} to {self.bounds[position + 1] - 1} died "
+            f"(exit code {worker.process.returncode}), and their state with it. Resume from a checkpoint."
+        )
+        raise RuntimeError(self._fault) from None
+
+    def close(self) -> None:
+        try:
+            if self._end.alive and not any(w.owes_answer or w.process.poll() is not None for w in self._workers):
+                self.run_on_all("close")
+        finally:
+            self.release()
+
+    def release(self) -> None:
+        self._end()
+
+
+def _end_workers(workers: list[Worker], owner: int) -> None:
+    if os.getpid() != owner:
+        return
+    for worker in workers:
+        worker.channel.close()
+    for worker in workers:
+        try:
+            worker.process.wait(0 if worker.owes_answer else EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            worker.process.kill()
+            worker.process.wait()

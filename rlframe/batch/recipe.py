@@ -1,0 +1,124 @@
+"""How the members of a batch are made, and which backend suits them."""
+
+import copy
+import dataclasses
+import functools
+import inspect
+import os
+import random
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlframe.batch.errors import MembersDiffer
+from rlframe.batch.members import Member, Members
+from rlframe.batch.native import NativeMembers, is_batched
+from rlframe.batch.serial import SerialMembers
+from rlframe.env import Env, seed_env
+from rlframe.envs.gym import saving
+from rlframe.envs.mujoco.tasks import TASKS
+from rlframe.randomness import numpy_stream_set_aside
+from rlframe.serializable.stand_ins import ATOMS
+
+MIN_SECONDS_FOR_PROCESSES = 1e-3  # Per step of the whole batch. A round trip to the workers costs a fifth of that.
+
+
+@dataclasses.dataclass
+class Recipe:
+    """Makes member `index` the same way in any process."""
+
+    env_class: Callable[..., Any]
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    seeds: list[int]
+
+    def member(self, index: int) -> Member:
+        seed, python_state = self.seeds[index], random.getstate()
+        try:
+            with numpy_stream_set_aside():
+                np.random.set_bit_generator(np.random.MT19937([seed, 0]))
+                random.seed(seed)
+                env = self.env_class(*_unshared(self.args), **_unshared(self.kwargs))
+                if not (hasattr(env, "step") and hasattr(env, "reset")) or saving.is_gym_env(env):
+                    raise TypeError(f"env_class must return an rlframe env (see GymEnv for gym's), got {env!r}")
+                if getattr(env, "nenvs", None) is not None:
+                    raise TypeError("env_class must return one env, got a batch")
+                _ = env.observation_space  # Working it out may draw numbers, so every member does so, and now.
+                if isinstance(env, Env):
+                    env._join_batch(index)
+                seed_env(env, seed)
+        finally:
+            random.setstate(python_state)
+        return Member(env, seed, None)
+
+    def group(self, start: int, stop: int, native: bool | None, first: Member | None = None) -> Members:
+        """Members `start` to `stop`. `first` is member `start`, if that has been made already."""
+        made = {start: first or self.member(start)}
+        if native is not False and self.env_class in TASKS.values():
+            return NativeMembers.alike(start, made[start].env, self.seeds[start:stop])
+        wanted = False if native is None and not is_batched(self.env_class) else native
+        return grouped(lambda index: made.get(index) or self.member(index), start, stop, wanted)
+
+    def is_self_contained(self) -> bool:
+        """Whether the members share no object, such as a network, with their maker. A process would get a copy."""
+        return _is_plain((self.env_class, self.args, self.kwargs), set())
+
+
+def grouped(member: Callable[[int], Member], start: int, stop: int, native: bool | None) -> Members:
+    """A native group, a serial one, or for None a native one if the members allow it."""
+    if native is not False:
+        try:
+            return NativeMembers.of(start, map(member, range(start, stop)))
+        except MembersDiffer:
+            if native:
+                raise
+    return SerialMembers.of(start, map(member, range(start, stop)))
+
+
+def member_seeds(seed: int, n: int) -> list[int]:
+    """Member i's seed does not depend on `n`."""
+    return np.random.default_rng([seed, 3]).integers(2**63, size=n).tolist()
+
+
+def seed_among(env_class: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
+    """The `seed` that these constructor arguments give, if any."""
+    try:
+        function = types.MethodType(env_class.__init__, env_class) if isinstance(env_class, type) else env_class  # type: ignore[misc]
+        seed = kwargs.get("seed", inspect.signature(function).bind_partial(*args).arguments.get("seed"))
+    except (TypeError, ValueError):
+        return None
+    return int(seed) if isinstance(seed, int | np.integer) else None
+
+
+def processes_pay_off(recipe: Recipe, env: Any, workers: int) -> bool:
+    work = len(recipe.seeds) * getattr(env, "step_seconds", Env.step_seconds)
+    return workers > 1 and work >= MIN_SECONDS_FOR_PROCESSES and recipe.is_self_contained()
+
+
+def _unshared(value: Any) -> Any:
+    """`value` with its envs, containers and arrays copied. Other objects, such as networks, stay shared."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_unshared, value))
+    if type(value) is dict:
+        return {key: _unshared(item) for key, item in value.items()}
+    if isinstance(value, Env | np.ndarray):
+        return copy.deepcopy(value)
+    return saving.copy_gym_env(value) if saving.is_gym_env(value) else value
+
+
+def _is_plain(value: Any, seen: set[int]) -> bool:
+    if id(value) in seen or isinstance(value, type | types.ModuleType | np.ndarray | np.generic | os.PathLike):
+        return True
+    seen.add(id(value))
+    if isinstance(value, functools.partial):
+        parts = [value.func, *value.args, *value.keywords.values()]
+    elif isinstance(value, types.FunctionType):
+        used = [value.__globals__[name] for name in value.__code__.co_names if name in value.__globals__]
+        parts = [*(cell.cell_contents for cell in value.__closure__ or ()), *(value.__defaults__ or ()), *used]
+    elif type(value) in (list, tuple, dict):
+        parts = list(value.values() if isinstance(value, dict) else value)
+    else:
+        return type(value) in ATOMS and not isinstance(value, np.random.Generator)
+    return all(_is_plain(part, seen) for part in parts)

@@ -1,0 +1,41 @@
+"""The program of a worker process."""
+
+import os
+import signal
+import threading
+import time
+from multiprocessing.connection import Connection
+
+from rlframe.batch.backends import Host, failure
+from rlframe.batch.channel import Channel
+from rlframe.checkpoint.checkpointer import STOP_SIGNALS
+
+PARENT_CHECK_SECONDS = 0.1
+
+
+def serve(socket: int, memory: int, parent: int) -> None:
+    # A scheduler signals the whole job. The parent then needs its workers alive, to save them.
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    for descriptor in (socket, memory):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    channel, host = Channel(Connection(socket), memory), Host()
+    try:
+        while True:
+            request = channel.connection.recv_bytes()
+            try:
+                reply = channel.encode(host.answer(*channel.decode(request)))
+            except Exception as error:  # The request did not load, or the answer does not pickle.
+                reply = channel.encode(failure(error))
+            channel.connection.send_bytes(reply)
+    except (EOFError, ConnectionError):
+        pass  # The parent is gone.
+
+
+def _end_with(parent: int) -> None:
+    """The socket alone is not enough: a member may be stuck, or a fork of the parent may hold the other end."""
+    while os.getppid() == parent:
+        time.sleep(PARENT_CHECK_SECONDS)
+    os._exit(1)

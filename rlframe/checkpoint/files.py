@@ -1,0 +1,144 @@
+"""`save` and `load`."""
+
+import io
+import os
+import pickle
+import pickletools
+import re
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, TypeVar
+
+from rlframe.checkpoint import atomic, blobs, container, manifest
+from rlframe.checkpoint.errors import CheckpointError, Damaged
+from rlframe.checkpoint.pickling import CheckpointPickler, Unpickler
+from rlframe.randomness import capture_global_state, global_state_kept, restore_global_state
+
+T = TypeVar("T")
+AnyPath = str | os.PathLike[str]
+
+NUMBERED = re.compile(r"checkpoint-(\d{6,})\.rlf")
+
+
+class Loaded(NamedTuple):
+    obj: Any
+    random_state: dict[str, Any]
+    reader: container.Reader
+
+
+def save(obj: Any, path: AnyPath) -> None:
+    """Write `obj` to one self-contained file. Whatever happens, `path` holds the old content or all of the new."""
+    path = Path(path).expanduser().resolve()
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder: give save a file's name, or use a Checkpointer")
+    atomic.make_folder(path.parent)
+    atomic.clear_leftovers(path.parent, path.name)
+    with atomic.replacing(path) as file:
+        writer = container.Writer(file)
+        writer.finish(store(obj, writer.put))
+
+
+def store(obj: Any, put: blobs.Put) -> dict[str, Any]:
+    """Pass `obj` and the global random state to `put` in chunks, and return the manifest."""
+    contents = CheckpointPickler(put).write(obj, capture_global_state())
+    size = contents["pickle"]["bytes"] + sum(array["bytes"] for array in contents["arrays"])
+    return {**manifest.describe(obj), "bytes": size, **contents}
+
+
+def load(path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] | None = None) -> Any:
+    """Read a file written by `save`, the newest good checkpoint of a folder, or a plain pickle.
+
+    Loading runs code from the file: load only what you trust. `restore_rng` also sets the global random states to
+    those at the time of saving. `rename` maps the old names of classes or modules to the new ones.
+    """
+    path = Path(path).expanduser()
+    if path.is_dir():
+        loaded = newest_good(path, lambda reader: unpack(reader, rename))
+    else:
+        with open(path, "rb") as file:
+            if not container.resembles_checkpoint(file.read(len(container.MAGIC))):
+                return _load_plain_pickle(file, path, restore_rng, rename)
+            loaded = unpack(container.Reader(file, path), rename)
+    if restore_rng:
+        restore_global_state(loaded.random_state)
+    return loaded.obj
+
+
+def unpack(reader: container.Reader, rename: Mapping[str, str] | None) -> Loaded:
+    """Read and verify everything, and only then unpickle."""
+    pickled = io.BytesIO()
+    pickled.seek(reader.manifest["pickle"]["bytes"] - 1)
+    pickled.write(b"\0")
+    reader.read_into(reader.manifest["pickle"], pickled.getbuffer())
+    pickled.seek(0)
+    arrays = [blobs.read_array(reader, entry) for entry in reader.manifest["arrays"]]
+    manifest.warn_of_other_versions(reader.manifest, reader.path)
+    try:
+        with global_state_kept():
+            random_state, obj = Unpickler(pickled, reader.path, rename, arrays).load()
+    except pickle.UnpicklingError as error:
+        raise CheckpointError(f"Cannot load {reader.path}: {error}") from error
+    return Loaded(obj, random_state, reader)
+
+
+def numbered_files(folder: Path) -> dict[int, Path]:
+    """A run's checkpoints by their numbers, newest first."""
+    found = [(int(match[1]), folder / name) for name in os.listdir(folder) if (match := NUMBERED.fullmatch(name))]
+    return dict(sorted(found, reverse=True))
+
+
+def newest_good(folder: Path, read: Callable[[container.Reader], T]) -> T:
+    """What `read` makes of the newest checkpoint in `folder` that is not damaged."""
+    while True:
+        paths = list(numbered_files(folder).values())
+        if not paths:
+            raise CheckpointError(f"{folder} holds no checkpoint")
+        faults: list[str] = []
+        for path in paths:
+            try:
+                with open(path, "rb") as file:
+                    result = read(container.Reader(file, path))
+            except (Damaged, OSError) as error:
+                if not os.path.lexists(path):
+                    break  # A running job has replaced it with newer ones: look again.
+                if not isinstance(error, Damaged):
+                    raise
+                faults.append(str(error))
+            else:
+                for fault in faults:
+                    warnings.warn(f"{fault}. Using the earlier {path.name}.", stacklevel=3)
+                return result
+        else:
+            raise CheckpointError(f"All checkpoints in {folder} are damaged. " + "; ".join(faults))
+
+
+def verified_manifest(path: Path) -> tuple[Path, dict[str, Any]]:
+    """The manifest of a file or of a folder's newest good checkpoint, with every checksum verified."""
+
+    def verify(reader: container.Reader) -> tuple[Path, dict[str, Any]]:
+        reader.verify()
+        return reader.path, reader.manifest
+
+    if path.is_dir():
+        return newest_good(path, verify)
+    with open(path, "rb") as file:
+        return verify(container.Reader(file, path))
+
+
+def _load_plain_pickle(file: BinaryIO, path: Path, restore_rng: bool, rename: Mapping[str, str] | None) -> Any:
+    file.seek(0)
+    try:
+        for _ in pickletools.genops(file):  # Parses it without running it.
+            pass
+    except (ValueError, OverflowError, MemoryError) as error:
+        raise Damaged(f"{path} is not a checkpoint, nor a whole pickle ({error})") from None
+    file.seek(0)
+    try:
+        with global_state_kept():
+            obj = Unpickler(file, path, rename, []).load()
+    except (pickle.UnpicklingError, EOFError) as error:
+        raise CheckpointError(f"{path} is not a checkpoint, and does not load as a pickle: {error}") from error
+    if restore_rng:
+        warnings.warn(f"{path} is a plain pickle, which holds no global random state to restore.", stacklevel=3)
+    return obj

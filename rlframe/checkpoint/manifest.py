@@ -1,0 +1,131 @@
+"""The part of a manifest that is for people: when, with which packages, and what."""
+
+import collections
+import dataclasses
+import datetime
+import enum
+import functools
+import importlib.metadata
+import inspect
+import os
+import platform
+import sys
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlframe.checkpoint.container import checksum
+from rlframe.serializable import SerializableBase, arguments
+
+# Those after which a run may no longer continue bit for bit.
+NUMERIC_PACKAGES = ("numpy", "mujoco", "gymnasium", "gym", "Box2D", "dm_control", "torch")
+MAX_EXAMPLES_PER_CLASS = 10
+MAX_SETTING_CHARACTERS = 500
+
+
+class ClassList:
+    """Counts the Serializable objects in a checkpoint by class, and keeps the first few argument lists of each."""
+
+    def __init__(self) -> None:
+        self.counts: collections.Counter[str] = collections.Counter()
+        self.examples: dict[str, dict[str, None]] = collections.defaultdict(dict)
+
+    def add(self, obj: Any) -> None:
+        name = class_name(obj)
+        self.counts[name] += 1
+        if self.counts[name] <= MAX_EXAMPLES_PER_CLASS:
+            self.examples[name][arguments.describe(obj)] = None
+
+    def entries(self) -> list[dict[str, Any]]:
+        return [{"class": name, "count": n, "arguments": list(self.examples[name])} for name, n in self.counts.items()]
+
+
+def class_name(obj: Any) -> str:
+    return f"{type(obj).__module__}.{type(obj).__qualname__}"
+
+
+@functools.cache
+def _installed_version(package: str) -> str | None:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def describe(obj: Any) -> dict[str, Any]:
+    packages = [name for name in ("rlframe", "cloudpickle", *NUMERIC_PACKAGES) if name in sys.modules]
+    return {
+        "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "versions": {"python": platform.python_version(), **{name: _installed_version(name) for name in packages}},
+        "machine": platform.machine(),
+        "object": class_name(obj),
+    }
+
+
+def warn_of_other_versions(manifest: dict[str, Any], path: Any) -> None:
+    changes = [
+        f"{name} {saved} (now {_installed_version(name)})"
+        for name, saved in manifest["versions"].items()
+        if name in NUMERIC_PACKAGES and _installed_version(name) not in (saved, None)
+    ]
+    if changes:
+        warnings.warn(f"{path} was saved with {', '.join(changes)}: trajectories may differ.", stacklevel=2)
+
+
+def settings_of(factory: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, str]:
+    """The arguments of a call by name, defaults included, as text that is the same in every process."""
+    takes_self = isinstance(factory, type) and issubclass(factory, SerializableBase)
+    try:
+        signature = inspect.signature(types.MethodType(factory.__init__, factory) if takes_self else factory)  # type: ignore[misc]
+    except ValueError:  # Some built-in types have none.
+        signature = inspect.signature(lambda *args, **kwargs: None)
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    named = {}
+    for name, value in bound.arguments.items():
+        named.update(value if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value})
+    texts = {name: _stable_text(value, depth=6) for name, value in named.items()}
+    limit = MAX_SETTING_CHARACTERS
+    return {name: t if len(t) <= limit else f"{t[:limit]}... #{checksum(t.encode())[:8]}" for name, t in texts.items()}
+
+
+def recorded_settings(obj: Any, factory: Callable[..., Any]) -> dict[str, str]:
+    """The settings of an object that was saved without any, if it is `factory`'s and recorded its arguments."""
+    if type(obj) is not factory or not isinstance(obj, SerializableBase):
+        return {}
+    try:
+        return settings_of(factory, vars(obj)[arguments.ARGS], vars(obj)[arguments.KWARGS])
+    except (TypeError, KeyError):  # The constructor has changed since.
+        return {}
+
+
+def _stable_text(value: Any, depth: int) -> str:
+    def inner(item: Any) -> str:
+        return _stable_text(item, depth - 1) if depth else "..."
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if value is None or isinstance(value, bool | int | float | complex | str | bytes):
+        return repr(value)
+    if isinstance(value, np.ndarray) and value.size > 100 and not value.dtype.hasobject:
+        return f"<array {value.shape} #{checksum(np.ascontiguousarray(value).view(np.uint8).data)[:8]}>"
+    if isinstance(value, np.ndarray | list | tuple | range):
+        return inner(value.tolist()) if isinstance(value, np.ndarray) else f"[{', '.join(map(inner, value))}]"
+    if isinstance(value, set | frozenset):
+        return f"{{{', '.join(sorted(map(inner, value)))}}}"
+    if isinstance(value, dict):
+        return f"{{{', '.join(sorted(f'{inner(key)}: {inner(item)}' for key, item in value.items()))}}}"
+    if isinstance(value, SerializableBase):
+        return f"{type(value).__name__}({', '.join(f'{key}={inner(item)}' for key, item in arguments.named(value))})"
+    if dataclasses.is_dataclass(type(value)) or type(value).__name__.endswith("Namespace"):
+        return type(value).__name__ + inner(dict(getattr(value, "__dict__", {})))
+    if isinstance(value, enum.Enum):
+        return str(value)
+    return getattr(value, "__qualname__", f"<{type(value).__name__}>")

@@ -1,0 +1,130 @@
+"""Classes and functions that a script defines: saved by value, and bound on load to the running script's own.
+
+cloudpickle alone would ignore a fix made to the script, and would overwrite the attributes of a live class.
+"""
+
+import enum
+import sys
+import types
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cloudpickle
+
+from rlframe.serializable.stand_ins import ATOMS, Discard, has_a_name, is_bulk_data
+
+IMMUTABLE = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, tuple, frozenset, enum.Enum)
+
+_complete: weakref.WeakSet[Any] = weakref.WeakSet()  # Definitions in this process that a load must not overwrite.
+
+
+def _script() -> dict[str, Any]:
+    return vars(sys.modules["__main__"])
+
+
+def running_definition(qualname: str) -> Any:
+    """The running script's class or function of this name, or None."""
+    first, *rest = qualname.split(".")
+    found = _script().get(first)
+    for name in rest:
+        found = getattr(found, name, None)
+    is_ours = getattr(found, "__module__", "").partition(".")[0] == "rlframe" if callable(found) else True
+    return None if is_ours else found
+
+
+def top_level_name(obj: Any) -> str | None:
+    """The name under which a script defines `obj`, if it does so at its top level."""
+    if obj.__module__ != "__main__" or "<" in obj.__qualname__:
+        return None
+    running = running_definition(obj.__qualname__)
+    if isinstance(obj, type):
+        return obj.__qualname__ if running is obj or running is None else None
+    same = running is obj or getattr(running, "__code__", None) is obj.__code__ or (not running and not obj.__closure__)
+    return obj.__qualname__ if same and "." not in obj.__qualname__ else None
+
+
+def reduce_definition(obj: Any, by_value: tuple[Any, ...], saved_objects: Callable[[], Any]) -> tuple[Any, ...]:
+    """Wrap cloudpickle's reduction of a class or function in `bind_definition` and `fill_definition`."""
+    name = top_level_name(obj)
+    if len(by_value) < 6 or (name is None and not isinstance(obj, type)):
+        return by_value
+    make, args, state, _, _, set_state = by_value
+    _complete.add(obj)
+    used = dict(_mutable_globals(obj, set())) if name else {}
+    shared = {key: value for key, value in used.items() if id(value) in saved_objects()}
+    keep_globals = bool(shared) and not isinstance(obj, type)
+    return bind_definition, (name, make, args, keep_globals), (set_state, state, shared), None, None, fill_definition
+
+
+def bind_definition(name: str | None, make: Callable[..., Any], args: tuple[Any, ...], keep_globals: bool) -> Any:
+    running = running_definition(name) if name and not keep_globals else None
+    if running is None:
+        return make(*args)
+    return adopt(running)
+
+
+def adopt(running: Any) -> Any:
+    _complete.add(running)
+    return running
+
+
+def fill_definition(obj: Any, saved: tuple[Any, Any, dict[str, Any]]) -> None:
+    """`shared` holds the script's globals that the definition uses and that are also part of the saved object."""
+    set_state, state, shared = saved
+    if obj in _complete:
+        if stale := [name for name, value in shared.items() if _script().get(name, value) is not value]:
+            warnings.warn(
+                f"{obj.__qualname__} uses the script's global {', '.join(stale)}, which is not the object that was "
+                "loaded. Reach it through an attribute, or assign the loaded object to that name.",
+                stacklevel=2,
+            )
+        return
+    set_state(obj, state)
+    _complete.add(obj)
+    running = running_definition(obj.__qualname__) if shared else None
+    if isinstance(obj, types.FunctionType) and isinstance(running, types.FunctionType) and not running.__closure__:
+        # The script's present code, but the loaded objects: a reward function must see the network that is trained.
+        obj.__code__, obj.__defaults__ = running.__code__, running.__defaults__
+        obj.__kwdefaults__ = running.__kwdefaults__
+        for name in _names(running.__code__) & running.__globals__.keys() - shared.keys():
+            value = running.__globals__[name]
+            if not (name in obj.__globals__ and shared.keys() & dict(_mutable_globals(value, set())).keys()):
+                obj.__globals__[name] = value
+
+
+def objects_in(root: Any) -> dict[int, Any]:
+    """All that pickling `root` reaches other than through a script's definitions, by id. `root` is left out."""
+
+    class Walker(cloudpickle.Pickler):
+        def reducer_override(self, obj: Any) -> Any:
+            if obj is not int and (is_bulk_data(obj) or has_a_name(obj)):
+                return int, ()
+            return super().reducer_override(obj)
+
+    walker = Walker(Discard(), protocol=5)
+    walker.dump(root)
+    return {key: value for key, value in walker.memo.copy().items() if key != id(root)}
+
+
+def _names(code: types.CodeType) -> set[str]:
+    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return set(code.co_names).union(*inner)
+
+
+def _mutable_globals(obj: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    """The script's globals with state that a definition uses, itself or through the functions that it calls."""
+    if id(obj) in seen or not isinstance(obj, type | types.FunctionType) or obj.__module__ != "__main__":
+        return
+    seen.add(id(obj))
+    if isinstance(obj, type):
+        for member in vars(obj).values():
+            yield from _mutable_globals(member, seen)
+        return
+    for name in _names(obj.__code__) & obj.__globals__.keys():
+        value = obj.__globals__[name]
+        if isinstance(value, types.FunctionType):
+            yield from _mutable_globals(value, seen)
+        elif not isinstance(value, IMMUTABLE) and (type(value) not in ATOMS or hasattr(value, "bit_generator")):
+            yield name, value

@@ -1,0 +1,75 @@
+"""Checks of arguments, with errors that name the argument, what came and what was expected."""
+
+import math
+import numbers
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray
+
+
+def count(name: str, value: Any, minimum: int = 1) -> int:
+    """A whole number, which may also be written `1e6` or `"1_000"`."""
+    expected = f"{name} must be a whole number of at least {minimum}, got {value!r}"
+    if isinstance(value, str):
+        try:
+            value = int(value) if value.strip().replace("_", "").isdigit() else float(value)
+        except ValueError:
+            raise ValueError(expected) from None
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(expected)
+    number: Any = value
+    if not math.isfinite(number) or number != int(number) or number < minimum:
+        raise ValueError(expected)
+    return int(number)
+
+
+def optional_count(name: str, value: Any) -> int | None:
+    """A count, or None for no limit. Infinity also means no limit."""
+    return None if value is None or value == math.inf else count(name, value)
+
+
+def real(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """A number within `low` and `high`."""
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must lie between {low:g} and {high:g}, got {value!r}")
+    return float(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if real(name, value) <= 0:
+        raise ValueError(f"{name} must be greater than 0, got {value!r}")
+    return float(value)
+
+
+def all_finite(values: Array) -> bool:
+    # For the small arrays of one step this is three times as fast as `.all()`.
+    return b"\0" not in np.isfinite(values).tobytes()
+
+
+def shaped_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    """`value` as a float64 array of the given shape. It may be the caller's own array."""
+    try:
+        array = np.asarray(value, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be numbers of shape {shape}, got {value!r}") from error
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
+    return array
+
+
+def finite_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    array = shaped_array(name, value, shape)
+    if not all_finite(array):
+        raise ValueError(f"{name} must be finite, got {array}")
+    return array
+
+
+def row_mask(name: str, value: Any, n: int) -> Array:
+    mask = np.asarray(value)
+    if mask.dtype != bool or mask.shape != (n,):
+        raise ValueError(f"{name} must be {n} booleans, one per member, got {mask.dtype} of shape {mask.shape}")
+    return mask

@@ -1,0 +1,36 @@
+"""Print a checkpoint's manifest and verify its checksums. Nothing is unpickled."""
+
+import argparse
+import json
+
+from rlframe.checkpoint import files
+from rlframe.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", type=options.path, help="a checkpoint, or a run's folder")
+    parser.add_argument("--json", action="store_true", help="print the whole manifest as JSON")
+
+
+def run(given: argparse.Namespace) -> int:
+    path, manifest = files.verified_manifest(given.path)
+    if given.json:
+        print(json.dumps({"path": str(path), **manifest}, indent=2))
+        return 0
+    facts = {
+        "object": manifest["object"],
+        "saved": f"{manifest['time']} on {manifest['machine']}, in format version {manifest['format_version']}",
+        "versions": ", ".join(f"{name} {version}" for name, version in manifest["versions"].items()),
+        "size": f"{manifest['bytes']:,} bytes, with {len(manifest['arrays'])} arrays stored apart",
+        "settings": ", ".join(f"{name}={value}" for name, value in (manifest.get("settings") or {}).items()),
+    }
+    print(f"{path}: all checksums match")
+    for name, value in facts.items():
+        if value:
+            print(f"{name + ':':10}{value}")
+    print("classes:")
+    for entry in manifest["classes"]:
+        print(f"  {entry['class']} ({entry['count']})")
+        for arguments in filter(None, entry["arguments"]):
+            print(f"    {arguments}")
+    return 0

@@ -1,0 +1,23 @@
+"""Types of command-line options."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+from rlframe.checks import count
+
+
+def whole_number(minimum: int) -> Callable[[str], int]:
+    """Takes 1e6 and 1_000 too."""
+
+    def parse(text: str) -> int:
+        try:
+            return count("it", text, minimum)
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"must be a whole number of at least {minimum}, got {text!r}") from None
+
+    return parse
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()

@@ -1,0 +1,1 @@
+"""The environments: MuJoCo robots, and those of other suites."""

@@ -1,0 +1,1 @@
+"""The DeepMind Control Suite, from pixels or from states."""

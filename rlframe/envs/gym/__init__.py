@@ -1,0 +1,1 @@
+"""Envs of Gymnasium and gym, with exact resume."""

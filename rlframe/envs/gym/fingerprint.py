@@ -1,0 +1,52 @@
+"""A digest of what an object holds, whatever its own pickling says. It shows whether a restored env is the saved one."""
+
+import collections
+import random
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xxhash
+
+OPAQUE = ("gymnasium", "gym", "mujoco", "rlframe", "logging", "threading")  # Saved by other means, or not state.
+
+
+def fingerprint(value: Any) -> str:
+    digest = xxhash.xxh3_128()
+    for part in _parts(value, set()):
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _parts(value: Any, enclosing: set[int]) -> Iterator[bytes]:
+    if value is None or isinstance(value, int | float | complex | str | bytes | np.generic):
+        yield repr(value).encode()
+    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        yield value.tobytes()
+    elif isinstance(value, set | frozenset):
+        yield "".join(sorted(map(fingerprint, value))).encode()
+    elif id(value) not in enclosing:
+        enclosing.add(id(value))
+        yield type(value).__name__.encode()
+        for item in _contents(value):
+            yield from _parts(item, enclosing)
+
+
+def _contents(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return [part for key in sorted(value, key=fingerprint) for part in (key, value[key])]
+    if isinstance(value, list | tuple | collections.deque):
+        return list(value)
+    if isinstance(value, np.random.Generator):
+        return [value.bit_generator.state]
+    if isinstance(value, np.random.RandomState):
+        return [value.get_state(legacy=False)]
+    if type(value) is random.Random:
+        return [value.getstate()]
+    if isinstance(value, type | types.ModuleType | types.FunctionType | types.MethodType) or hasattr(
+        value, "unwrapped"
+    ):
+        return []
+    is_opaque = type(value).__module__.partition(".")[0] in OPAQUE
+    return [] if is_opaque else [dict(getattr(value, "__dict__", {}))]

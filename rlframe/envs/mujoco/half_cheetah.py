@@ -1,0 +1,24 @@
+from typing import Any
+
+import numpy as np
+
+from rlframe.checks import Array
+from rlframe.envs.mujoco.base import MujocoEnv, Physics
+from rlframe.envs.mujoco.terms import TORSO, X
+
+CTRL_COST = 0.05
+
+
+class HalfCheetahEnv(MujocoEnv):
+    """A planar two-legged robot, rewarded for running forward. Its episodes never end."""
+
+    FILE = "half_cheetah.xml"
+    batched = True
+
+    def observe(self, data: Physics) -> Array:
+        return np.concatenate([data.qpos[..., 1:], data.qvel, data.subtree_com[..., TORSO, :]], axis=-1)
+
+    def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
+        bounds = self._sim.model.actuator_ctrlrange
+        applied = np.minimum(np.maximum(action, bounds[:, 0]), bounds[:, 1])
+        return {"forward": data.subtree_linvel[..., TORSO, X], "control": -CTRL_COST * np.vecdot(applied, applied)}

@@ -1,0 +1,86 @@
+"""Saving an MjData by the names of its fields."""
+
+import functools
+import warnings
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco import batch
+
+# mjSTATE_INTEGRATION. qpos and qvel are not enough: the warm start alone changes the solver's last digits.
+STATE_FIELDS = (
+    *("qpos", "qvel", "act", "history", "qacc_warmstart", "ctrl", "qfrc_applied", "xfrc_applied", "eq_active"),
+    *("mocap_pos", "mocap_quat", "userdata", "plugin_state", "plastic"),
+)
+_WORKSPACE = ("solver_", "qH", "qDeriv", "qLU", "plugin")  # Written before they are read, or pointers.
+_CONTACT_FIELDS = (
+    *("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "mu", "dim"),
+    *("geom", "geom1", "geom2", "flex", "elem", "vert", "exclude"),
+)
+
+
+def refresh(model: Any, data: Any) -> None:
+    """Bring all derived fields up to date with the state. The state stays as it is."""
+    mujoco.mj_forward(model, data)
+    mujoco.mj_rnePostConstraint(model, data)
+    mujoco.mj_subtreeVel(model, data)
+
+
+@functools.cache
+def derived_fields() -> tuple[str, ...]:
+    data = mujoco.MjData(mujoco.MjModel.from_xml_string("<mujoco/>"))
+    names = sorted(batch.DATA_FIELDS.difference(STATE_FIELDS))
+    return tuple(
+        name for name in names if isinstance(getattr(data, name), np.ndarray) and not name.startswith(_WORKSPACE)
+    )
+
+
+def capture(model: Any, data: Any) -> dict[str, Any]:
+    """The integration state, and the derived fields that differ from what loading it would give.
+
+    Those differ after a bare `mj_step`, which leaves them describing the state before the step.
+    """
+    state = {name: value.copy() for name in STATE_FIELDS if any((value := getattr(data, name)).tobytes())}
+    saved: dict[str, Any] = {"time": data.time, "state": state, "stale": {}}
+    loaded = mujoco.MjData(model)
+    restore(model, loaded, saved)
+    for name in derived_fields():
+        if (value := getattr(data, name)).tobytes() != getattr(loaded, name).tobytes():
+            saved["stale"][name] = value.copy()
+    if data.ncon != loaded.ncon or data.contact.pos.tobytes() != loaded.contact.pos.tobytes():
+        saved["contacts"] = {name: getattr(data.contact, name).copy() for name in _CONTACT_FIELDS}
+    return saved
+
+
+def restore(model: Any, data: Any, saved: dict[str, Any]) -> None:
+    mujoco.mj_resetData(model, data)
+    _write_state(data, saved)
+    refresh(model, data)
+    _write_state(data, saved)  # A user's control callback may have written to it.
+    for name, value in saved["stale"].items():
+        if np.shape(getattr(data, name, None)) == value.shape:  # After an upgrade, the recomputed field serves.
+            getattr(data, name)[...] = value
+    if "contacts" in saved:
+        _write_contacts(model, data, saved["contacts"])
+
+
+def _write_state(data: Any, saved: dict[str, Any]) -> None:
+    data.time = saved["time"]
+    for name in {*STATE_FIELDS, *saved["state"]}:
+        try:
+            getattr(data, name)[...] = saved["state"].get(name, 0)
+        except (AttributeError, ValueError):
+            if name in saved["state"]:
+                warnings.warn(f"The saved data.{name} does not fit this MuJoCo, and is left out.", stacklevel=2)
+
+
+def _write_contacts(model: Any, data: Any, contacts: dict[str, np.ndarray]) -> None:
+    data.ncon = 0
+    for _ in contacts["dist"]:
+        mujoco.mj_addContact(model, data, mujoco.MjContact())
+    if data.ncon:
+        data.contact.efc_address[:] = -1  # The constraint rows are gone; cfrc_ext holds the forces.
+        for name, value in contacts.items():
+            if np.shape(getattr(data.contact, name, None)) == value.shape:
+                getattr(data.contact, name)[...] = value

@@ -1,0 +1,107 @@
+"""Random streams: how objects get their own, and how the global ones are saved and shielded."""
+
+import contextlib
+import copy
+import importlib.util
+import numbers
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+
+def resolve_seed(seed: Any) -> int:
+    """The seed as an int. None draws one from the global `np.random`, so `np.random.seed` fixes a whole run."""
+    if seed is None:
+        return int(np.random.randint(2**63, dtype=np.int64))
+    if isinstance(seed, bool) or not isinstance(seed, numbers.Integral):
+        raise TypeError(f"seed must be an integer or None, got {seed!r}")
+    if seed < 0:
+        raise ValueError(f"seed must not be negative, got {seed}")
+    return int(seed)
+
+
+def make_rng(seed: int | None) -> np.random.Generator:
+    return np.random.default_rng(resolve_seed(seed))
+
+
+def derive_rng(parent: Any, purpose: int) -> Any:
+    """A stream that is fixed by `parent`'s present state and independent of it. `parent` does not advance."""
+    if isinstance(parent, GlobalStream):
+        return parent
+    if not isinstance(parent, np.random.Generator | np.random.RandomState):
+        return make_rng(None)
+    return np.random.default_rng([purpose, int.from_bytes(copy.deepcopy(parent).bytes(16), "little")])
+
+
+def overwrite_rng(old: Any, new: Any) -> Any:
+    """Give `old` the state of `new` and return it, so that whoever shares `old` follows. Failing that, `new`."""
+    if type(old) is type(new) is np.random.Generator and type(old.bit_generator) is type(new.bit_generator):
+        old.bit_generator.state = new.bit_generator.state
+        return old
+    return new
+
+
+class GlobalStream:
+    """The global `np.random`, usable wherever a Generator is. Copies of it draw from the same global state."""
+
+    def integers(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int, endpoint: bool = False) -> Any:
+        if high is None:
+            low, high = 0, low
+        drawn = np.random.randint(low, np.asarray(high, np.int64) + endpoint, size)
+        return np.asarray(drawn, dtype)[()]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.random, name)
+
+
+def capture_global_state() -> dict[str, Any]:
+    """The global random states of Python, NumPy and (if imported) PyTorch, as plain data."""
+    state: dict[str, Any] = {"python": random.getstate(), "numpy": np.random.get_state(legacy=False)}
+    if torch := sys.modules.get("torch"):
+        state["torch"] = torch.get_rng_state().numpy().tobytes()
+        if torch.cuda.is_initialized():
+            state["cuda"] = [device.numpy().tobytes() for device in torch.cuda.get_rng_state_all()]
+    return state
+
+
+def restore_global_state(state: dict[str, Any]) -> None:
+    random.setstate(state["python"])
+    kind = state["numpy"]["bit_generator"]
+    if type(np.random.get_bit_generator()).__name__ != kind:
+        np.random.set_bit_generator(getattr(np.random, kind)())
+    np.random.set_state(state["numpy"])
+    if "torch" in state and ("torch" in sys.modules or importlib.util.find_spec("torch")):
+        import torch
+
+        torch.set_rng_state(torch.frombuffer(bytearray(state["torch"]), dtype=torch.uint8))
+        if "cuda" in state:
+            for device, saved in enumerate(state["cuda"][: torch.cuda.device_count()]):
+                torch.cuda.set_rng_state(torch.frombuffer(bytearray(saved), dtype=torch.uint8), device)
+
+
+@contextlib.contextmanager
+def global_state_kept() -> Iterator[None]:
+    """Undo whatever the block draws from the global random states."""
+    state = capture_global_state()
+    try:
+        yield
+    finally:
+        restore_global_state(state)
+
+
+@contextlib.contextmanager
+def numpy_stream_set_aside() -> Iterator[None]:
+    """Let the block call `np.random.set_bit_generator`, and give the caller's stream back afterwards."""
+    own = np.random.get_bit_generator()
+    state: Any = np.random.get_state(legacy=False)
+    try:
+        yield
+    finally:
+        np.random.set_bit_generator(own)
+        if state["has_gauss"]:  # Swapping generators drops the cached second Gaussian.
+            np.random.set_state(state)

@@ -1,0 +1,148 @@
+"""A ring of observations, in which each row points at its next observation instead of holding a copy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rlframe.checks import Array
+from rlframe.serializable import PartlyFilled, Serializable, StandIn
+
+CLOSED = -1
+SPARE_GROWTH = 1.25
+
+
+class ObservationChain(Serializable):
+    """`links[row]` is the row whose observation is this row's next one, or `~slot` for one kept in `spare`.
+
+    A next observation always goes to `spare` first. If the same member's following transition starts from exactly
+    those bytes, the link moves to that row and the slot is free again. So a link to a row also means "same episode",
+    and it always points at a newer row, which the ring overwrites later.
+    """
+
+    def __init__(self, capacity: int, shape: tuple[int, ...], dtype: Any) -> None:
+        self.capacity = capacity
+        self.total = 0  # Transitions ever added. Number t is in row t % capacity.
+        self.rows: Array = np.zeros((capacity, *shape), dtype)
+        self.links: Array = np.zeros(capacity, np.int32 if capacity < 2**31 else np.int64)
+        self.spare: Array = np.zeros((0, *shape), dtype)
+        self.slots_used = 0
+        self.free_slots: list[int] = []
+        self.latest: Array = np.full(1, CLOSED)  # Each member's last transition, while its episode goes on.
+
+    @property
+    def size(self) -> int:
+        return min(self.total, self.capacity)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (self.rows, self.links, self.spare, self.latest)) + 8 * len(
+            self.free_slots
+        )
+
+    def append(self, observation: Any, next_observation: Any, ends: bool) -> int:
+        """Add one transition of member 0, and return its row. This is `extend` without the cost of arrays."""
+        total, capacity, links = self.total, self.capacity, self.links
+        row = total % capacity
+        if total >= capacity and (link := links.item(row)) < 0:
+            self.free_slots.append(~link)
+        self.rows[row] = observation
+        previous = self.latest.item(0)
+        slot = ~links.item(previous % capacity) if previous != CLOSED and previous > total - capacity else -1
+        if slot >= 0 and self.spare[slot].tobytes() == self.rows[row].tobytes():
+            links[previous % capacity] = row
+        else:
+            [slot] = self._take_slots(1)
+        self.spare[slot] = next_observation
+        links[row] = ~slot
+        self.latest[0] = CLOSED if ends else total
+        self.total = total + 1
+        return row
+
+    def extend(self, observations: Array, next_observations: Array, ends: Array, members: Array | None) -> Array:
+        """Add at most `capacity` transitions, and return their rows. Without `members`, they follow each other."""
+        numbers = self.total + np.arange(len(ends))
+        rows = numbers % self.capacity
+        overwritten = self.links[rows[numbers >= self.capacity]]
+        self.free_slots += (~overwritten[overwritten < 0]).tolist()
+        self.rows[rows] = observations
+        self.total += len(ends)
+        needs_slot = np.ones(len(ends), bool)
+        if members is None:
+            needs_slot[:-1] = ends[:-1] | ~_same_rows(next_observations[:-1], observations[1:])
+            self.links[rows[:-1]] = rows[1:]
+        else:
+            self._continue_members(members, rows, observations)
+            self.latest[members] = np.where(ends, CLOSED, numbers)
+        slots = np.array(self._take_slots(int(needs_slot.sum())), np.intp)
+        self.spare[slots] = next_observations[needs_slot]
+        self.links[rows[needs_slot]] = ~slots
+        return rows
+
+    def _continue_members(self, members: Array, rows: Array, observations: Array) -> None:
+        if (missing := int(members.max()) + 1 - len(self.latest)) > 0:
+            self.latest = np.append(self.latest, np.full(missing, CLOSED))
+        previous = self.latest[members]
+        alive = (previous >= max(0, self.total - self.capacity)).nonzero()[0]
+        previous_rows = previous[alive] % self.capacity
+        slots = ~self.links[previous_rows]
+        same = _same_rows(self.spare[slots], observations[alive])
+        self.links[previous_rows[same]] = rows[alive[same]]
+        self.free_slots += slots[same].tolist()
+
+    def _take_slots(self, n: int) -> list[int]:
+        kept = max(0, len(self.free_slots) - n)
+        slots = self.free_slots[kept:]
+        del self.free_slots[kept:]
+        needed = self.slots_used + n - len(slots)
+        if needed > len(self.spare):
+            grown = np.zeros((min(self.capacity, int(needed * SPARE_GROWTH)), *self.spare.shape[1:]), self.spare.dtype)
+            grown[: self.slots_used] = self.spare[: self.slots_used]
+            self.spare = grown
+        slots += range(self.slots_used, needed)
+        self.slots_used = needed
+        return slots
+
+    def end_episodes(self) -> None:
+        self.latest[:] = CLOSED
+
+    def next_observations(self, rows: Array) -> Array:
+        links = self.links.take(rows)
+        found = self.rows.take(links, axis=0, mode="clip")
+        if len(aside := (links < 0).nonzero()[0]):
+            found[aside] = self.spare.take(~links.take(aside), axis=0)
+        return found
+
+    def run_starts(self, starts: Array, length: int) -> Array:
+        """Those of the rows `starts` from which an episode goes on for `length` transitions."""
+        reached = starts
+        for _ in range(length - 1):
+            reached = self.links.take(reached)
+            starts, reached = starts[reached >= 0], reached[reached >= 0]
+        return starts
+
+    def runs(self, starts: Array, length: int) -> Array:
+        rows = [starts]
+        for _ in range(length - 1):
+            rows.append(self.links.take(rows[-1]))
+        return np.stack(rows, axis=1)
+
+    def convert(self, function: Callable[[Array], Array]) -> None:
+        """Store observations in another form from now on."""
+        converted = function(self.rows[: self.size])
+        rows = np.zeros((self.capacity, *converted.shape[1:]), converted.dtype)
+        rows[: self.size] = converted
+        self.rows, self.spare = rows, function(self.spare)
+
+    def _stand_in(self, value: Any) -> StandIn | None:
+        if value is self.rows or value is self.links:
+            return PartlyFilled(value, self.size)
+        return PartlyFilled(value, self.slots_used) if value is self.spare else None
+
+
+def _same_rows(a: Array, b: Array) -> Array:
+    """Byte for byte, so that -0.0 is not taken for 0.0."""
+    if not len(a):
+        return np.zeros(0, bool)
+    first, second = (np.ascontiguousarray(rows).reshape(len(rows), -1).view(np.uint8) for rows in (a, b))
+    return np.asarray((first == second).all(axis=1))

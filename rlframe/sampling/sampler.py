@@ -1,0 +1,123 @@
+import inspect
+from typing import Any
+
+import numpy as np
+
+from rlframe import paths, policies, trees
+from rlframe.checks import count, optional_count
+from rlframe.env import TRUNCATED
+from rlframe.proxy import ProxyEnv
+from rlframe.serializable import Serializable
+
+
+class Sampler(Serializable):
+    """Steps one env or a batch with `policy`, and puts the transitions in `pool`.
+
+    `episode_returns` and `episode_lengths` list the finished episodes, with returns from before any normalisation.
+    `total_steps` counts transitions. With `store_raw`, the pool gets observations from before normalisation too.
+    A pool's extra fields are taken from the policy's info, or else the env's.
+    """
+
+    def __init__(
+        self, env: Any, policy: Any, pool: Any = None, max_path_length: float | None = None, store_raw: bool = False
+    ) -> None:
+        policies.check_policy(policy)
+        self.env = env
+        self.policy = policy
+        self.pool = pool
+        self.max_path_length = optional_count("max_path_length", max_path_length)
+        self.store_raw = store_raw
+        self.episode_returns: list[float] = []
+        self.episode_lengths: list[int] = []
+        self.total_steps = 0
+        self.observation: Any = None  # What the policy sees next. None when the env needs a reset.
+        self._stored: Any = None  # The same, as the pool gets it.
+        self._returns, self._lengths = np.zeros(0), np.zeros(0, int)
+
+    def sample(self, n_steps: int = 1) -> list[float]:
+        """Step the env `n_steps` times, and return the raw returns of the episodes that ended meanwhile."""
+        n_steps, known = count("n_steps", n_steps, minimum=0), len(self.episode_returns)
+        n, limit = getattr(self.env, "nenvs", None), paths.step_limit(self.env, self.max_path_length)
+        act = policies.single_actor(self.policy) if n is None else policies.batch_actor(self.policy, n)
+        for _ in range(n_steps):
+            if self.observation is None:
+                self._start(n)
+            (self._step_one if n is None else self._step_batch)(*act(self.observation), limit)
+        return self.episode_returns[known:]
+
+    def abandon_episode(self) -> None:
+        """Start anew with the next step. Call it after using the env for something else."""
+        self.observation = None
+        if self.pool is not None:
+            self.pool.terminate_episode()
+
+    def _start(self, n: int | None) -> None:
+        observation = self.env.reset()
+        policies.reset_policy(self.policy)
+        self._stored = trees.snapshot(self._as_stored(observation, {})[0])
+        if self._raw() and not self._normalizes_to(self._stored, observation):
+            raise ValueError(
+                "store_raw cannot undo the normalisation: a wrapper outside the normaliser changes observations. "
+                "Put the normaliser outermost."
+            )
+        self.observation, self._returns, self._lengths = observation, np.zeros(n or 1), np.zeros(n or 1, int)
+
+    def _step_one(self, action: Any, agent_info: dict[str, Any], limit: int | None) -> None:
+        taken = trees.snapshot(action)
+        observation, reward, done, info = self.env.step(action)
+        self._returns[0] += info.get("raw_reward", reward)
+        self._lengths[0] += 1
+        truncated = bool(info.get(TRUNCATED)) if done else limit is not None and bool(self._lengths[0] >= limit)
+        previous, self._stored = self._stored, trees.snapshot(self._as_stored(observation, info)[0])
+        self.observation = None if done or truncated else observation
+        self.total_steps += 1
+        if self.observation is None:
+            self._finish([0])
+        if self.pool is not None:
+            extra = self._extra(agent_info, info)
+            self.pool.add_sample(previous, taken, reward, bool(done), self._stored, truncated=truncated, **extra)
+
+    def _step_batch(self, actions: Any, agent_info: dict[str, Any], limit: int | None) -> None:
+        if limit is not None and (ending := self._lengths + 1 >= limit).any():
+            self.env.truncate(ending, after_next_step=True)
+        observations, rewards, dones, info = self.env.step(actions)
+        active, restarts = info["active"], "final_observation" in info
+        self._returns += info.get("raw_reward", rewards)
+        self._lengths += active
+        stored, finals = self._as_stored(observations, info)
+        previous, self._stored = self._stored, trees.snapshot(stored)
+        self.observation = None if dones.all() and not restarts else observations
+        self.total_steps += int(active.sum())
+        self._finish((dones & active).nonzero()[0])
+        if restarts and dones.any():
+            self._reset_rows_of_policy(dones)
+        if self.pool is not None:
+            reached, extra = paths.last_observations(stored, dones, finals), self._extra(agent_info, info)
+            self.pool.add_samples(previous, actions, rewards, dones, reached, info[TRUNCATED], mask=active, **extra)
+
+    def _finish(self, members: Any) -> None:
+        self.episode_returns += self._returns[members].tolist()
+        self.episode_lengths += self._lengths[members].tolist()
+        self._returns[members], self._lengths[members] = 0, 0
+
+    def _reset_rows_of_policy(self, dones: Any) -> None:
+        """rllab's convention for policies with a state per member: `reset(dones)`."""
+        if hasattr(self.policy, "reset") and "dones" in inspect.signature(self.policy.reset).parameters:
+            self.policy.reset(dones=dones)
+
+    def _raw(self) -> tuple[Any, Any] | None:
+        return self.env._unnormalized() if self.store_raw and isinstance(self.env, ProxyEnv) else None
+
+    def _as_stored(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The observation for the pool, and an info dict with the final observations for it."""
+        if (raw := self._raw()) is None:
+            return observation, info
+        return raw[0], {} if raw[1] is None else {"final_observation": raw[1]}
+
+    def _normalizes_to(self, raw: Any, observation: Any) -> bool:
+        normalized = self.env.apply_obs_stats(raw)
+        return np.shape(normalized) == np.shape(observation) and np.allclose(normalized, observation, atol=1e-5)
+
+    def _extra(self, agent_info: dict[str, Any], env_info: dict[str, Any]) -> dict[str, Any]:
+        found = env_info | agent_info
+        return {name: found[name] for name in getattr(self.pool, "extra_fields", ()) if name in found}

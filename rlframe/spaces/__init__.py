@@ -1,0 +1,8 @@
+"""The sets that observations and actions come from."""
+
+from rlframe.spaces.base import Space
+from rlframe.spaces.box import Box
+from rlframe.spaces.composite import Dict, Product
+from rlframe.spaces.discrete import Discrete
+
+__all__ = ["Box", "Dict", "Discrete", "Product", "Space"]

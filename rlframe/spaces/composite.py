@@ -1,0 +1,120 @@
+"""Spaces made of other spaces."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from rlframe.checks import Array
+from rlframe.spaces.base import Space
+from rlframe.spaces.box import Box
+
+
+class _Composite(Space):
+    """Subclasses say how an element is taken apart (`_split`) and put together (`_join`)."""
+
+    def __init__(self, components: Iterable[Space]) -> None:
+        self.components = tuple(components)
+        if not self.components or not all(isinstance(part, Space) for part in self.components):
+            raise TypeError(f"{type(self).__name__} needs one or more spaces, got {self.components}")
+
+    def _split(self, x: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _join(self, parts: Iterable[Any]) -> Any:
+        raise NotImplementedError
+
+    def _pairs(self, x: Any) -> Iterable[tuple[Space, Any]]:
+        return zip(self.components, self._split(x), strict=True)
+
+    def _draw(self, rng: np.random.Generator) -> Any:
+        return self._join(space._draw(rng) for space in self.components)
+
+    def contains(self, x: Any) -> bool:
+        try:
+            return all(space.contains(part) for space, part in self._pairs(x))
+        except ValueError:
+            return False
+
+    def checked(self, name: str, x: Any, batch: tuple[int, ...] = ()) -> Any:
+        return self._join(space.checked(name, part, batch) for space, part in self._pairs(x))
+
+    @property
+    def flat_dim(self) -> int:
+        return sum(space.flat_dim for space in self.components)
+
+    @property
+    def bounds(self) -> tuple[Array, Array]:
+        lows, highs = zip(*(space.bounds for space in self.components), strict=True)
+        return np.concatenate(lows, axis=None), np.concatenate(highs, axis=None)
+
+    def flatten_n(self, xs: Any) -> Array:
+        """`xs` is a list of elements, or one element whose leaves have a leading axis, as a batch gives."""
+        stacked = isinstance(xs, Mapping) or (isinstance(xs, tuple) and not (xs and all(map(self.contains, xs))))
+        if stacked:
+            columns = self._split(xs)
+        else:
+            rows = [self._split(x) for x in xs]
+            columns = [[row[i] for row in rows] for i in range(len(self.components))]
+        return np.hstack([space.flatten_n(column) for space, column in zip(self.components, columns, strict=True)])
+
+    def unflatten(self, x: Any) -> Any:
+        ends = np.cumsum([space.flat_dim for space in self.components])
+        parts = np.split(self._matrix([x])[0], ends[:-1])
+        return self._join(
+            space.unflatten(part.astype(space.dtype) if isinstance(space, Box) else part)
+            for space, part in zip(self.components, parts, strict=True)
+        )
+
+    def unflatten_n(self, xs: Any) -> list[Any]:
+        return [self.unflatten(x) for x in self._matrix(xs)]
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and self._join(self.components) == other._join(other.components)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.components))
+
+
+class Product(_Composite):
+    """Tuples with one element of each space. Give the spaces one by one, or as a list."""
+
+    def __init__(self, *components: Any) -> None:
+        listed = len(components) == 1 and isinstance(components[0], list | tuple)
+        super().__init__(components[0] if listed else components)
+
+    def _split(self, x: Any) -> list[Any]:
+        if not isinstance(x, tuple | list) or len(x) != len(self.components):
+            raise ValueError(f"An element of {self} is a tuple of {len(self.components)} values, got {x!r}")
+        return list(x)
+
+    def _join(self, parts: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(parts)
+
+    def __getitem__(self, index: int) -> Space:
+        return self.components[index]
+
+    def __repr__(self) -> str:
+        return f"Product({', '.join(map(repr, self.components))})"
+
+
+class Dict(_Composite):
+    """Dicts with one element of each named space. They flatten in the order in which the names were given."""
+
+    def __init__(self, spaces: Any = (), **more: Space) -> None:
+        self.spaces: dict[str, Space] = dict(spaces, **more)
+        super().__init__(self.spaces.values())
+
+    def _split(self, x: Any) -> list[Any]:
+        if not isinstance(x, Mapping) or x.keys() != self.spaces.keys():
+            raise ValueError(f"An element of this Dict has the keys {list(self.spaces)}, got {x!r}")
+        return [x[key] for key in self.spaces]
+
+    def _join(self, parts: Iterable[Any]) -> dict[str, Any]:
+        return dict(zip(self.spaces, parts, strict=True))
+
+    def __getitem__(self, key: str) -> Space:
+        return self.spaces[key]
+
+    def __repr__(self) -> str:
+        return f"Dict({self.spaces})"

@@ -1,0 +1,192 @@
+import copy
+import numbers
+import pickle
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rlframe import trees
+from rlframe.batch.members import Member
+from rlframe.batch.native import NativeMembers, is_batched
+from rlframe.batch.sameness import differing_attribute
+from rlframe.batch.serial import SerialMembers
+from rlframe.checkpoint.pickling import dumps
+from rlframe.env import SPACES, Env, seed_env
+from rlframe.envs.gym.fingerprint import fingerprint
+from rlframe.randomness import global_state_kept
+from rlframe.spaces import Space
+
+STEPS = 45
+RESET_EVERY = 15
+BATCH_SIZES = (2, 7)  # Two sizes, so that a wrong axis cannot fit by chance.
+
+
+class EnvCheckError(AssertionError, ValueError):
+    """`check_env` found a fault. The message says what to change."""
+
+
+def check_env(env: Any) -> None:
+    """Check an env's spaces, fresh arrays, seeding, exact continuation after a pickle, and any `batched` claim.
+
+    It works on copies, so `env` and the global random states stay as they are. Of a batch it checks member 0.
+    """
+    if not isinstance(env, Env):
+        raise EnvCheckError(f"{env!r} is not an rlframe env: derive from Env, or put a gym env in a GymEnv")
+    with global_state_kept():
+        env = env if env.nenvs is None else env.get_env(0)  # type: ignore[attr-defined]
+        for name in SPACES:
+            if not isinstance(space := getattr(env, name, None), Space):
+                raise EnvCheckError(f"{name} is {space!r}: set it to a space from rlframe.spaces")
+        actions = _actions(env.action_space, STEPS)
+        _check_steps(_pickled(env), actions)
+        _check_seeding(env, actions)
+        _check_resume(_pickled(env), actions)
+        if is_batched(type(env.unwrapped)):
+            _check_batched(env.unwrapped)
+
+
+def _pickled(env: Any) -> Any:
+    try:
+        return pickle.loads(dumps(env))
+    except Exception as error:
+        raise EnvCheckError(f"The env does not survive a pickle: {error}") from error
+
+
+def _actions(space: Space, n: int) -> list[Any]:
+    space = copy.deepcopy(space)
+    space.seed(0)
+    return [space.sample() for _ in range(n)]
+
+
+def _global_states() -> dict[str, str]:
+    return {
+        "the global np.random": fingerprint(np.random.mtrand._rand),
+        "the module random": fingerprint(random.getstate()),
+    }
+
+
+def _call(env: Any, method: str, *args: Any) -> Any:
+    before = _global_states()
+    result = getattr(env, method)(*args)
+    for source, state in _global_states().items():
+        if state != before[source]:
+            raise EnvCheckError(f"{method} draws from {source}: use self.rng, or resume with Checkpointer")
+    return result
+
+
+def _check_steps(env: Any, actions: list[Any]) -> None:
+    handed_out: list[tuple[Any, str]] = []
+
+    def check_observation(method: str, observation: Any) -> None:
+        if not env.observation_space.contains(observation):
+            raise EnvCheckError(
+                f"{method} returned an observation of shape {getattr(observation, 'shape', None)} that is not in "
+                f"observation_space {env.observation_space}: {observation!r}. Change one to fit the other."
+            )
+        shared = any(_share_memory(observation, earlier) for earlier, _ in handed_out[-2:])
+        if shared or any(fingerprint(earlier) != digest for earlier, digest in handed_out):
+            raise EnvCheckError(
+                f"{method} reuses or changes an observation that it has handed out: return a fresh copy"
+            )
+        handed_out.append((observation, fingerprint(observation)))
+
+    done = True
+    for t, action in enumerate(actions):
+        if done or t % RESET_EVERY == 0:
+            check_observation("reset", _call(env, "reset"))
+        given = trees.snapshot(action)
+        result = _call(env, "step", given)
+        if not (isinstance(result, tuple) and len(result) == 4 and isinstance(result[3], dict)):
+            raise EnvCheckError(f"step must return Step(observation, reward, done, **info), got {result!r}")
+        observation, reward, done, _ = result
+        check_observation("step", observation)
+        if not (isinstance(reward, numbers.Real) and np.isfinite(float(reward))):
+            raise EnvCheckError(f"step returned the reward {reward!r}: return one finite number")
+        if not isinstance(done, bool | np.bool_):
+            raise EnvCheckError(f"step returned done={done!r}: return a bool")
+        if fingerprint(given) != fingerprint(action):
+            raise EnvCheckError("step changes the caller's action: work on a copy")
+
+
+def _share_memory(a: Any, b: Any) -> bool:
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.shares_memory(a, b)
+
+
+def _trace(env: Any, actions: list[Any], start: int = 0) -> Iterator[str]:
+    """A digest of what each step, and any reset before it, returns."""
+    for t in range(start, len(actions)):
+        first = env.reset() if t % RESET_EVERY == 0 else None
+        observation, reward, done, _ = env.step(trees.snapshot(actions[t]))
+        yield fingerprint((first, observation, reward, done, env.reset() if done else None))
+
+
+def _streams(env: Any) -> dict[str, str]:
+    found = {}
+    while isinstance(env, Env):
+        for name, value in vars(env).items():
+            if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+                found[f"{type(env).__name__}.{name}"] = fingerprint(value)
+        env = vars(env).get("_wrapped_env")
+    return found
+
+
+def _check_seeding(env: Any, actions: list[Any]) -> None:
+    one, same, other = (_pickled(env) for _ in range(3))
+    for twin, seed in ((one, 1), (same, 1), (other, 2)):
+        seed_env(twin, seed)
+    seeded = _streams(one)
+    if list(_trace(one, actions)) != list(_trace(same, actions)):
+        raise EnvCheckError(
+            "Two copies differ after the same seed and actions: draw all random numbers from self.rng, and keep all "
+            "state in attributes of the env, since a pickle does not hold that of a class or module"
+        )
+    for name, state in seeded.items():
+        if state == _streams(other).get(name) and state != _streams(one).get(name):
+            raise EnvCheckError(f"seed() does not reach {name}: use self.rng, or override seed() to seed it too")
+
+
+def _check_resume(env: Any, actions: list[Any]) -> None:
+    expected, copies = [], {}
+    for t, digest in enumerate(_trace(env, actions), start=1):
+        expected.append(digest)
+        if t in (1, 7, RESET_EVERY + 5):
+            copies[t] = _pickled(env)
+    for start, loaded in copies.items():
+        for t, digest in enumerate(_trace(loaded, actions, start), start):
+            if digest != expected[t]:
+                raise EnvCheckError(
+                    f"A pickle taken after step {start} does not resume exactly: step {t + 1} differs. Keep all state in "
+                    "attributes, and check that __getstate__, __setstate__ and rebuild_on_load leave none out. "
+                    "A NumPy view of another attribute comes back as a copy."
+                )
+
+
+def _check_batched(env: Any) -> None:
+    claim = f"{type(env).__name__} declares batched = True, but"
+    advice = "Index as data.qpos[..., 0], reduce with axis=-1, keep hooks free of state and of random draws, or remove `batched`."
+
+    def members(n: int) -> Iterator[Member]:
+        for seed in range(n):
+            twin = _pickled(env)
+            seed_env(twin, seed)
+            yield Member(twin, seed, None)
+
+    for n in BATCH_SIZES:
+        ids, serial = np.arange(n), SerialMembers.of(0, members(n))
+        plan = np.reshape(_actions(env.action_space, n * RESET_EVERY), (RESET_EVERY, n, -1))
+        expected = [serial.reset(ids, {})] + [serial.advance(ids, actions, None, True)[:3] for actions in plan]
+        if name := differing_attribute(env, serial.envs[0]):
+            raise EnvCheckError(f"{claim} its hooks change {name}, which members would share. {advice}")
+        try:
+            native = NativeMembers.of(0, members(n))
+            found = [native.reset(ids, {})] + [native.advance(ids, actions, None, True)[:3] for actions in plan]
+        except Exception as error:
+            raise EnvCheckError(f"{claim} a native batch raised {type(error).__name__}: {error} {advice}") from error
+        pairs = [("observe", expected[0], found[0])]
+        for alone, together in zip(expected[1:], found[1:], strict=True):
+            pairs += reversed(list(zip(("observe", "reward_terms", "is_done"), alone, together, strict=True)))
+        for hook, alone, together in pairs:
+            if alone.shape != together.shape or not np.allclose(alone, together, rtol=1e-9, atol=1e-9):
+                raise EnvCheckError(f"{claim} {hook} gives other results on a batch than member by member. {advice}")

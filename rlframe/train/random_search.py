@@ -1,0 +1,115 @@
+"""Augmented Random Search (Mania, Guy and Recht, 2018), as one object that holds a whole experiment.
+
+There is no saving code here. Everything that the next iteration depends on is an attribute, so a pickle resumes exactly.
+"""
+
+import functools
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlframe.batch import EnvBatcher
+from rlframe.checks import Array
+from rlframe.envs.mujoco.tasks import EPISODE_STEPS
+from rlframe.paths import Path, step_limit
+from rlframe.randomness import make_rng
+from rlframe.serializable import Serializable
+from rlframe.spaces import Space
+from rlframe.stats import RunningMeanVar
+from rlframe.train import tasks
+from rlframe.train.policy import LinearPolicy
+
+EVALUATION_EPISODES = 8
+MIN_STD = 1e-4  # An observation that varies less than this is taken to be constant, and ignored.
+
+
+class RandomSearch(Serializable):
+    """Trains a linear policy on `task`: one of the five names, "gym:ID" or "module:Class"."""
+
+    def __init__(self, task: str, seed: int = 0, *, backend: str = "auto", workers: int | None = None) -> None:
+        self.task = tasks.canonical_name(task)
+        self.seed = seed
+        self.settings = tasks.SETTINGS.get(self.task, tasks.SearchSettings())
+        self.rng = make_rng(seed)
+        make_batch = functools.partial(EnvBatcher, *tasks.env_maker(self.task), max_path_length=EPISODE_STEPS)
+        first, second = self.rng.integers(2**63, size=2)
+        self.explorers = make_batch(n=2 * self.settings.directions, seed=first, backend=backend, workers=workers)
+        self.evaluators = make_batch(n=EVALUATION_EPISODES, seed=second)
+        self.spec = self.explorers.spec
+        self.weights = np.zeros((self.spec.action_space.flat_dim, self.spec.observation_space.flat_dim))
+        self.observed = RunningMeanVar(shape=self.weights.shape[1])
+        self.env_steps = 0
+        self.seconds = 0.0
+        self.progress: list[dict[str, float]] = []
+        self.policy()  # Refuses an action space that it cannot serve.
+
+    @property
+    def iteration(self) -> int:
+        return len(self.progress)
+
+    @property
+    def out_of_budget(self) -> bool:
+        """Whether one more iteration could pass the task's budget of env steps."""
+        most = (self.explorers.n + self.evaluators.n) * (step_limit(self.explorers, None) or 0)
+        return self.env_steps + most > self.settings.budget
+
+    def policy(self, weights: Array | None = None) -> LinearPolicy:
+        std = np.sqrt(self.observed.var)
+        weights = self.weights if weights is None else weights
+        return LinearPolicy(self.spec, weights, self.observed.mean, np.where(std < MIN_STD, np.inf, std))
+
+    def iterate(self) -> None:
+        started, settings = time.perf_counter(), self.settings
+        directions = self.rng.standard_normal((settings.directions, *self.weights.shape))
+        explored = self._episodes(
+            self.explorers, self.weights + settings.noise * np.concatenate([directions, -directions])
+        )
+
+        plus, minus = np.split(np.array([e.reward - settings.shift * e.length for e in explored]), 2)
+        best = np.argsort(-np.maximum(plus, minus), kind="stable")[: settings.best]
+        if (spread := np.std([plus[best], minus[best]])) > 0:
+            gradient = np.einsum("d,dao->ao", plus[best] - minus[best], directions[best]) / (settings.best * spread)
+            self.weights = self.weights + settings.step_size * gradient
+        for episode in explored:
+            self.observed.update_from_moments(episode.observation_mean, episode.observation_var, episode.length)
+
+        evaluated = self._episodes(self.evaluators, self.weights)
+        self.seconds += time.perf_counter() - started
+        self.progress.append(
+            {
+                "iteration": self.iteration + 1,
+                "env_steps": self.env_steps,
+                "mean_return": float(np.mean([e.raw_reward for e in evaluated])),
+                "std_return": float(np.std([e.raw_reward for e in evaluated])),
+                "mean_length": float(np.mean([e.length for e in evaluated])),
+                "seconds": round(self.seconds, 2),
+            }
+        )
+
+    def close(self) -> None:
+        self.explorers.close()
+        self.evaluators.close()
+
+    def _episodes(self, batch: EnvBatcher, weights: Array) -> list["Episode"]:
+        episodes = batch.rollout(
+            self.policy(weights), summarize=functools.partial(summarize, self.spec.observation_space)
+        )
+        self.env_steps += sum(episode.length for episode in episodes)
+        return episodes
+
+
+class Episode(NamedTuple):
+    """All that the search needs of a path. It is worked out where the episode ran, so that little travels back."""
+
+    reward: float
+    raw_reward: float
+    length: int
+    observation_mean: Array
+    observation_var: Array
+
+
+def summarize(space: Space, path: Path) -> Any:
+    observations, rewards = space.flatten_n(path["observations"]).astype(float, copy=False), path["rewards"]
+    raw = path["env_infos"].get("raw_reward", rewards)
+    return Episode(rewards.sum(), raw.sum(), len(rewards), observations.mean(axis=0), observations.var(axis=0))

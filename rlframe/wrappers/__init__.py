@@ -1,0 +1,1 @@
+"""Wrappers. Each works on one env and on a batch alike."""

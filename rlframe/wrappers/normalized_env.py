@@ -1,0 +1,102 @@
+import math
+from typing import Any
+
+import numpy as np
+
+from rlframe.checks import Array, all_finite, positive, real, shaped_array
+from rlframe.spaces import Box
+from rlframe.wrappers.normalizer import Normalizer
+
+EPSILON = 1e-8
+
+
+class NormalizedEnv(Normalizer):
+    """rllab's normaliser: actions within ±`normalization_scale`, and exponential moving statistics."""
+
+    STATISTICS = ("_obs_mean", "_obs_var", "_reward_mean", "_reward_var")
+
+    def __init__(
+        self,
+        env: Any,
+        scale_reward: float = 1.0,
+        normalize_obs: bool = False,
+        normalize_reward: bool = False,
+        obs_alpha: float = 0.001,
+        reward_alpha: float = 0.001,
+        normalization_scale: float = 1.0,
+    ) -> None:
+        super().__init__(env, observations=normalize_obs, rewards=normalize_reward)
+        self._scale_reward = real("scale_reward", scale_reward)
+        self._obs_alpha = real("obs_alpha", obs_alpha, 0, 1)
+        self._reward_alpha = real("reward_alpha", reward_alpha, 0, 1)
+        self._obs_mean, self._obs_var = np.zeros(self._obs_shape), np.ones(self._obs_shape)
+        self._reward_mean, self._reward_var = 0.0, 1.0
+        if normalize_obs:
+            self.observation_space = self._normalized_space(math.inf)
+        self._action_map = self._map_actions(env.action_space, positive("normalization_scale", normalization_scale))
+
+    @property
+    def scale_reward(self) -> float:
+        return self._scale_reward
+
+    @scale_reward.setter
+    def scale_reward(self, value: float) -> None:
+        self._scale_reward = real("scale_reward", value)
+
+    def _map_actions(self, space: Any, scale: float) -> tuple[Array, ...] | None:
+        """Set the outer action space, and return the slope, offset and bounds that lead to the inner one."""
+        if not isinstance(space, Box) or space.dtype.kind != "f":
+            return None
+        bounded = np.isfinite(space.low) & np.isfinite(space.high)
+        self.action_space = Box(
+            np.where(bounded, -scale, space.low), np.where(bounded, scale, space.high), dtype=space.dtype
+        )
+        low, high = (np.where(bounded, bound, 0).astype(float) for bound in space.bounds)
+        slope = np.where(bounded, (high - low) / (2 * scale), 1.0)
+        return slope, (high + low) / 2, np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf)
+
+    def _inner_action(self, action: Any) -> Any:
+        if self._action_map is None:
+            return action
+        slope, middle, low, high = self._action_map
+        action = shaped_array("action", action, slope.shape if self._n is None else (self._n, *slope.shape))
+        mapped = np.minimum(np.maximum(action * slope + middle, low), high)
+        if all_finite(action):
+            return mapped
+        if self._n is None:
+            raise ValueError(f"action must be finite, got {action}")
+        return np.where(np.isfinite(action), mapped, action)  # The batch refuses them, unless those members are done.
+
+    def _update_obs_stats(self, rows: Array) -> None:
+        mean, var = _moved(self._obs_mean, self._obs_var, rows, self._obs_alpha)
+        if self._one_hot_dims:
+            mean[-self._one_hot_dims :], var[-self._one_hot_dims :] = 0, 1
+        self._obs_mean, self._obs_var = mean, var
+
+    def _standardize(self, observations: Array) -> Array:
+        return (observations - self._obs_mean) / (np.sqrt(self._obs_var) + EPSILON)
+
+    def _scale_rewards(self, rewards: Any, dones: Any, active: Array | None) -> Any:
+        if self._normalize_reward:
+            rows = np.ravel(rewards) if active is None else rewards[active]
+            if self.is_training and len(rows):
+                moved = _moved(self._reward_mean, self._reward_var, rows, self._reward_alpha)
+                self._reward_mean, self._reward_var = map(float, moved)
+            rewards = rewards / (math.sqrt(self._reward_var) + EPSILON)
+        return rewards * self._scale_reward
+
+
+def _moved(mean: Any, var: Any, rows: Array, alpha: float) -> tuple[Any, Any]:
+    """One update by `rows`, which together weigh as much as they would one after the other."""
+    n = len(rows)
+    weight = alpha if n == 1 else 1 - (1 - alpha) ** n
+    mean = (1 - weight) * mean + weight / n * np.add.reduce(rows)
+    deviations = rows - mean
+    deviations *= deviations
+    var = (1 - weight) * var + weight / n * np.add.reduce(deviations)
+    if not all_finite(var):
+        raise ValueError("The values are too large to normalise: their variance is not finite")
+    return mean, var
+
+
+normalize = NormalizedEnv

@@ -1,0 +1,61 @@
+from typing import Any
+
+import numpy as np
+
+from rlframe.checks import Array, positive, real
+from rlframe.stats import RunningMeanVar
+from rlframe.wrappers.normalizer import Normalizer
+
+
+class RunningNormalize(Normalizer):
+    """Standardises observations by all seen so far, and scales rewards by the spread of the discounted return."""
+
+    STATISTICS = ("obs_rmv", "ret_rmv")
+
+    def __init__(
+        self,
+        env: Any,
+        obs: bool = True,
+        ret: bool = True,
+        clipobs: float = 10.0,
+        cliprew: float = 10.0,
+        gamma: float = 0.99,
+        eps: float = 1e-8,
+    ) -> None:
+        super().__init__(env, observations=obs, rewards=ret)
+        self.clipobs = positive("clipobs", clipobs)
+        self.cliprew = positive("cliprew", cliprew)
+        self.gamma = real("gamma", gamma, 0, 1)
+        self.eps = real("eps", eps, low=0)
+        self.obs_rmv = RunningMeanVar(shape=self._obs_shape)
+        self.ret_rmv = RunningMeanVar()
+        self._returns = np.zeros(self._n or 1)
+        if obs:
+            self.observation_space = self._normalized_space(self.clipobs)
+
+    def _update_obs_stats(self, rows: Array) -> None:
+        self.obs_rmv.update(rows)
+        if self._one_hot_dims:
+            self.obs_rmv.mean[-self._one_hot_dims :], self.obs_rmv.var[-self._one_hot_dims :] = 0, 1
+
+    def _standardize(self, observations: Array) -> Array:
+        scaled = (observations - self.obs_rmv.mean) / np.sqrt(self.obs_rmv.var + self.eps)
+        return np.minimum(np.maximum(scaled, -self.clipobs), self.clipobs)
+
+    def _scale_rewards(self, rewards: Any, dones: Any, active: Array | None) -> Any:
+        if not self._normalize_reward:
+            return rewards if self._n is None else rewards.copy()  # info["raw_reward"] has the original.
+        returns = self._returns * self.gamma + rewards
+        if self.is_training:
+            self.ret_rmv.update(returns if active is None else returns[active])
+        self._returns = np.where(dones, 0.0, returns)
+        scaled = np.minimum(np.maximum(rewards / np.sqrt(self.ret_rmv.var + self.eps), -self.cliprew), self.cliprew)
+        return float(scaled) if self._n is None else scaled
+
+    def _start_episodes(self, mask: Array | None) -> None:
+        self._returns = np.where(True if mask is None else mask, 0.0, self._returns)
+
+    def get_env(self, index: int) -> Any:
+        single = super().get_env(index)
+        single._returns = self._returns[[index]]
+        return single

@@ -1,0 +1,42 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+EXTRAS = {
+    "box2d": ["box2d>=2.3.10", "pygame-ce>=2.5"],
+    "compat": ["mako>=1.3"],
+    "control": ["dm_control>=1.0.54"],
+    "gym": ["gym==0.26.2"],
+    "plot": ["matplotlib>=3.8"],
+    "ray": ["ray>=2.61"],
+    "torch": ["torch>=2.4"],
+    "video": ["imageio-ffmpeg>=0.5", "pygame-ce>=2.5"],
+}
+LIGHT = sorted({package for name in EXTRAS.keys() - {"ray", "torch"} for package in EXTRAS[name]})
+EXTRAS["test"] = [*LIGHT, "pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "setuptools>=70.1"]
+# The settings that keep Ray on loopback (tests/ray_cluster.py) were checked on this version.
+EXTRAS["test-all"] = [*EXTRAS["test"], "torch==2.13.0", "ray==2.61.*", "stable-baselines3>=2.9"]
+EXTRAS["bench"] = ["envpool==1.2.5", "cpprb>=11"]
+
+setup(
+    name="rlframe",
+    version="1.0.0",
+    description="Reinforcement-learning environments on MuJoCo that resume bit for bit",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["rlframe", "rlframe.*"]), "rlframe.assets"],
+    package_dir={"rlframe": "rlframe", "rlframe.assets": "assets"},
+    package_data={"rlframe": ["py.typed"], "rlframe.assets": ["*.xml"]},
+    install_requires=[
+        "cloudpickle>=3.0",
+        "gymnasium>=1.1",
+        "imageio>=2.31",  # Gymnasium's MuJoCo tasks import it
+        "mujoco>=4.2,<5",
+        "numpy>=2.0",
+        "tqdm>=4.60",
+        "xxhash>=3.4",
+    ],
+    extras_require=EXTRAS,
+    entry_points={"console_scripts": ["rlframe = rlframe.cli:main"]},
+)
