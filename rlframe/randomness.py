@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 
 def resolve_seed(seed: Any) -> int:
@@ -72,8 +73,8 @@ def capture_global_state() -> dict[str, Any]:
 def restore_global_state(state: dict[str, Any]) -> None:
     random.setstate(state["python"])
     kind = state["numpy"]["bit_generator"]
-    if type(np.random.get_bit_generator()).__name__ != kind:
-        np.random.set_bit_generator(getattr(np.random, kind)())
+    if type(get_bit_generator()).__name__ != kind:
+        set_bit_generator(getattr(np.random, kind)())
     np.random.set_state(state["numpy"])
     if "torch" in state and ("torch" in sys.modules or importlib.util.find_spec("torch")):
         import torch
@@ -96,12 +97,12 @@ def global_state_kept() -> Iterator[None]:
 
 @contextlib.contextmanager
 def numpy_stream_set_aside() -> Iterator[None]:
-    """Let the block call `np.random.set_bit_generator`, and give the caller's stream back afterwards."""
-    own = np.random.get_bit_generator()
+    """Let the block call `set_bit_generator`, and give the caller's stream back afterwards."""
+    own = get_bit_generator()
     state: Any = np.random.get_state(legacy=False)
     try:
         yield
     finally:
-        np.random.set_bit_generator(own)
+        set_bit_generator(own)
         if state["has_gauss"]:  # Swapping generators drops the cached second Gaussian.
             np.random.set_state(state)

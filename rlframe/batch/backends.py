@@ -80,7 +80,8 @@ class Host:
     def answer(self, method: str, args: tuple[Any, ...]) -> tuple[str, Any]:
         try:
             if method == "start":
-                return "ok", self._start(*args)
+                self._start(*args)
+                return "ok", None
             try:
                 return "ok", getattr(self.group, method)(*args)
             except MembersDiffer:  # Nobody asked for a native group here: it was chosen while it was possible.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.random.mtrand import set_bit_generator
 
 from rlframe import paths, policies, trees
 from rlframe.checks import Array, all_finite, shaped_array
@@ -23,7 +24,7 @@ class Member(NamedTuple):
 
 
 class Members(Serializable):
-    """The members of a batch from number `first` on. `ids` count from 0 within the group, and results have their rows."""
+    """The members of a batch from number `first` on. `ids` count from 0 in the group; results have their rows."""
 
     def __init__(self, first: int) -> None:
         self.first = first
@@ -79,7 +80,7 @@ class Members(Serializable):
         """Make the global np.random member `index`'s. Use inside `numpy_stream_set_aside`."""
         if self.streams[index] is None:
             self.streams[index] = np.random.MT19937([self.seeds[index], 1])
-        np.random.set_bit_generator(self.streams[index])
+        set_bit_generator(self.streams[index])
 
     def advance(self, ids: Array, actions: Any, ending: Array | None, restart: bool) -> Step:
         """Step, end the episodes of the rows `ending` if they go on, and with `restart` reset all that are over."""
@@ -131,7 +132,7 @@ class Members(Serializable):
         def act(observations: Any) -> tuple[Any, dict[str, Any]]:
             ids, chosen = active.nonzero()[0], []
             with numpy_stream_set_aside():
-                for index in ids:
+                for index in ids.tolist():
                     self.enter_stream(index)
                     chosen.append(actors[index](trees.take(observations, index)))
             actions, infos = zip(*chosen, strict=True)

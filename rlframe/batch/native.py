@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import mujoco
 import numpy as np
+from numpy.random.mtrand import set_bit_generator
 
 from rlframe.batch.errors import MembersDiffer, blame
 from rlframe.batch.members import Member, Members
@@ -76,7 +77,7 @@ class NativeMembers(Members):
         trial._batch_data = recorder
         # Only a forecast: a hook that fails here fails again where its error is of use.
         with contextlib.suppress(Exception), numpy_stream_set_aside():
-            np.random.set_bit_generator(np.random.PCG64(0))
+            set_bit_generator(np.random.PCG64(0))
             trial.observe(recorder)
             trial.is_done(recorder)
             trial.reward_terms(recorder, np.zeros_like(env.data.ctrl))
@@ -122,7 +123,7 @@ class NativeMembers(Members):
                 attributes[name][index] = copy.copy(value)
         kept = {name: vars(env)[name] for name in ("rng", *attributes)}
         uses_global_stream = not is_ours(type(env).initial_state)
-        starts = []
+        starts: list[Any] = []
         try:
             with numpy_stream_set_aside() if uses_global_stream else contextlib.nullcontext():
                 for index, init_state in zip(ids.tolist(), given, strict=True):
@@ -280,7 +281,7 @@ def _checked_copy(env: Any) -> Any:
 
 def _load_row(env: Any, rows: dict[str, Array], index: int) -> None:
     own = {name: values[index] for name, values in rows.items()}
-    state.restore(env.model, env.data, {"time": own.pop("time", 0.0), "state": own, "stale": {}})
+    state.restore(env.model, env.data, {"time": own.pop("time", 0.0), "state": own})
 
 
 def _refusal(env: Any, name: str) -> MembersDiffer:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.random.mtrand import set_bit_generator
 
 from rlframe.batch.errors import MembersDiffer
 from rlframe.batch.members import Member, Members
@@ -38,7 +39,7 @@ class Recipe:
         seed, python_state = self.seeds[index], random.getstate()
         try:
             with numpy_stream_set_aside():
-                np.random.set_bit_generator(np.random.MT19937([seed, 0]))
+                set_bit_generator(np.random.MT19937([seed, 0]))
                 random.seed(seed)
                 env = self.env_class(*_unshared(self.args), **_unshared(self.kwargs))
                 if not (hasattr(env, "step") and hasattr(env, "reset")) or saving.is_gym_env(env):

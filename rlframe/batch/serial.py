@@ -46,8 +46,8 @@ class SerialMembers(Members):
             return observation, reward, done, info
 
         observations, rewards, dones, infos = zip(*self._each(ids, step_one), strict=True)
-        numbers = (np.array(values, dtype).reshape(len(ids)) for values, dtype in ((rewards, float), (dones, bool)))
-        return Step(trees.stack(observations), *numbers, trees.stack_infos(infos))
+        reward, done = np.array(rewards, float).reshape(len(ids)), np.array(dones, bool).reshape(len(ids))
+        return Step(trees.stack(observations), reward, done, trees.stack_infos(infos))
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         def call_one(env: Any, _: int) -> Any:

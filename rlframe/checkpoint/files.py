@@ -120,10 +120,15 @@ def verified_manifest(path: Path) -> tuple[Path, dict[str, Any]]:
         reader.verify()
         return reader.path, reader.manifest
 
+    return read_newest(path, verify)
+
+
+def read_newest(path: Path, read: Callable[[container.Reader], T]) -> T:
+    """What `read` makes of a checkpoint file, or of a folder's newest good one."""
     if path.is_dir():
-        return newest_good(path, verify)
+        return newest_good(path, read)
     with open(path, "rb") as file:
-        return verify(container.Reader(file, path))
+        return read(container.Reader(file, path))
 
 
 def _load_plain_pickle(file: BinaryIO, path: Path, restore_rng: bool, rename: Mapping[str, str] | None) -> Any:

@@ -79,12 +79,12 @@ def settings_of(factory: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     """The arguments of a call by name, defaults included, as text that is the same in every process."""
     takes_self = isinstance(factory, type) and issubclass(factory, SerializableBase)
     try:
-        signature = inspect.signature(types.MethodType(factory.__init__, factory) if takes_self else factory)  # type: ignore[misc]
+        signature = inspect.signature(types.MethodType(factory.__init__, factory) if takes_self else factory)
     except ValueError:  # Some built-in types have none.
         signature = inspect.signature(lambda *args, **kwargs: None)
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
-    named = {}
+    named: dict[str, Any] = {}
     for name, value in bound.arguments.items():
         named.update(value if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value})
     texts = {name: _stable_text(value, depth=6) for name, value in named.items()}

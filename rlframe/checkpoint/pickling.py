@@ -67,7 +67,7 @@ class CheckpointPickler(ScriptPickler):
         if type(obj) is np.ndarray:
             if obj.nbytes >= blobs.LARGE_ARRAY_BYTES and _is_plain(obj.dtype):
                 return self._stored(blobs.write_array(obj, self.put))
-            return NotImplemented if obj.flags.writeable else obj.copy(order="K").__reduce_ex__(5)
+            return NotImplemented if obj.flags.writeable and obj.flags.forc else obj.copy(order="A").__reduce_ex__(5)
         if type(obj) is PartlyFilled and _is_plain(obj.original.dtype):
             return self._stored(blobs.write_array(obj.original, self.put, obj.rows))
         if _is_large_plain_tensor(obj):

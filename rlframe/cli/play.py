@@ -2,8 +2,6 @@
 
 import argparse
 import contextlib
-import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +14,7 @@ from rlframe.env import Step, seed_env
 from rlframe.proxy import ProxyEnv
 from rlframe.rendering.video import VideoWriter
 from rlframe.sampling.rollout import rollout
+from rlframe.train import tasks
 from rlframe.train.random_search import RandomSearch
 
 MAX_FPS = 50  # A faster simulation is filmed at every second or third step.
@@ -53,7 +52,8 @@ class Watched(ProxyEnv):
 
 
 def run(given: argparse.Namespace) -> int:
-    sys.path.insert(0, os.getcwd())  # The task may be a class from a module here.
+    if task := tasks.saved_task(given.dir):
+        tasks.env_maker(task)  # Imports the user's module, which the checkpoint needs.
     search = load(given.dir)
     if not isinstance(search, RandomSearch):
         raise ValueError(f"{given.dir} holds a {type(search).__name__}, not a run of `rlframe train`")

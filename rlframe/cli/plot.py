@@ -3,15 +3,14 @@
 import argparse
 import collections
 import io
-import re
 from pathlib import Path
 
 import numpy as np
 
-from rlframe.checkpoint import CheckpointError, atomic, files
+from rlframe.checkpoint import atomic
 from rlframe.cli import options
 from rlframe.extras import require
-from rlframe.train import progress
+from rlframe.train import progress, tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +23,7 @@ def run(given: argparse.Namespace) -> int:
     for path in given.dirs:
         table = path / progress.FILE_NAME if path.is_dir() else path
         curve = progress.read_curve(table)
-        groups[_task_of(table.parent)].append(curve)
+        groups[tasks.saved_task(table.parent) or "unknown task"].append(curve)
     figure = require("matplotlib.figure", "plot").Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
     for task, curves in groups.items():
@@ -42,16 +41,6 @@ def run(given: argparse.Namespace) -> int:
     atomic.write_bytes(given.output, image.getvalue())
     print(f"Wrote {given.output}")
     return 0
-
-
-def _task_of(folder: Path) -> str:
-    """From the manifest of a checkpoint beside the table, so that nothing is unpickled."""
-    try:
-        manifest = files.newest_good(folder, lambda reader: reader.manifest)
-    except CheckpointError:
-        return "unknown task"
-    named = re.match(r"task='(.*?)'", "".join(manifest["classes"][0]["arguments"])) if manifest["classes"] else None
-    return named[1] if named else manifest["object"]
 
 
 def _aligned(curves: list[tuple[list[float], list[float]]]) -> tuple[np.ndarray, np.ndarray]:

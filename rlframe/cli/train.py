@@ -36,10 +36,8 @@ def run(given: argparse.Namespace) -> int:
         print(f"Stopped by {checkpoints.stop_signal.name} and saved after iteration {search.iteration}.")
         print(f"To resume, run the same command: {_command(task, search.seed, given)}")
         return 128 + checkpoints.stop_signal
-    last = search.progress[-1]
-    print(
-        f"{task}: mean return {last['mean_return']:.1f} after {search.iteration} iterations, {search.env_steps:,} steps."
-    )
+    last = search.progress[-1]["mean_return"]
+    print(f"{task}: mean return {last:.1f} after {search.iteration} iterations and {search.env_steps:,} steps.")
     print(f"To watch it: rlframe play {shlex.quote(str(given.dir))} --video run.mp4")
     return 0
 

@@ -51,19 +51,25 @@ class Renderer:
 
 
 def make_camera(model: Any, camera: int | str | None) -> Any:
-    """The model's `camera`. For None, the one named "track", or else one that follows the first moving body."""
-    view = mujoco.MjvCamera()
+    """The model's `camera`. For None, the one named "track", or else one that follows the robot."""
     names = [model.camera(index).name for index in range(model.ncam)]
     if camera is None and "track" not in names:
-        mujoco.mjv_defaultFreeCamera(model, view)
-        if model.njnt:
-            view.type, view.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, model.jnt_bodyid[0]
-            view.distance, view.elevation = 2 * model.stat.extent, -20
-        return view
+        return following_camera(model)
     if camera is not None and camera not in names and camera not in range(model.ncam):
         raise ValueError(f"camera must be one of {names} or its number, got {camera!r}")
+    view = mujoco.MjvCamera()
     view.type = mujoco.mjtCamera.mjCAMERA_FIXED
     view.fixedcamid = camera if isinstance(camera, int) else names.index(camera or "track")
+    return view
+
+
+def following_camera(model: Any) -> Any:
+    """A camera that looks at the first body with a joint."""
+    view = mujoco.MjvCamera()
+    mujoco.mjv_defaultFreeCamera(model, view)
+    if model.njnt:
+        view.type, view.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, model.jnt_bodyid[0]
+        view.distance, view.elevation = 1.5 * model.stat.extent, -20
     return view
 
 

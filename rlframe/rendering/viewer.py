@@ -1,6 +1,7 @@
 """The program behind `Window`: reads frames from standard input and shows them until it closes."""
 
 import ctypes
+import os
 import select
 import struct
 import sys
@@ -14,7 +15,7 @@ MIN_WIDTH = 256
 def read_exactly(size: int) -> bytes:
     data = bytearray()
     while len(data) < size:
-        part = sys.stdin.buffer.raw.read(size - len(data))  # type: ignore[attr-defined]
+        part = os.read(sys.stdin.fileno(), size - len(data))
         if not part:
             sys.exit()
         data += part

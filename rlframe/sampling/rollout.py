@@ -18,7 +18,8 @@ def rollout(env: Any, agent: Any, max_path_length: float | None = None) -> paths
     limit, act = paths.step_limit(env, max_path_length), policies.single_actor(agent)
     observation = env.reset()
     policies.reset_policy(agent)
-    observations, actions, rewards, agent_infos, env_infos = [trees.snapshot(observation)], [], [], [], []
+    actions: list[Any] = []
+    observations, rewards, agent_infos, env_infos = [trees.snapshot(observation)], [], [], []
     done, info = False, {}
     while not done and len(actions) != limit:
         action, agent_info = act(observation)

@@ -114,7 +114,7 @@ def named(obj: Any) -> Iterator[tuple[str | None, Any]]:
 class _Brief(reprlib.Repr):
     def __init__(self) -> None:
         super().__init__()
-        self.maxstring, self.maxother, self.maxdict = 200, 600, 10
+        self.maxstring, self.maxother, self.maxdict = 1000, 1000, 10
 
     def repr_ndarray(self, array: np.ndarray, level: int) -> str:
         return f"array({array.tolist()})" if array.size <= 8 else f"<{array.dtype} array of shape {array.shape}>"

@@ -40,7 +40,7 @@ class SerializableBase(SavesItself):
         new = super().__new__
         return new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
 
-    __init__ = arguments.PassOn()  # type: ignore[assignment]
+    __init__ = arguments.PassOn()
 
     def quick_init(self, locals_: dict[str, Any]) -> None:
         """Does nothing: the arguments are recorded anyway. Code written for rllab calls it."""
@@ -67,7 +67,7 @@ class SerializableBase(SavesItself):
         if "__args" in state and versions.KEY not in state:
             vars(self).clear()
             with contextlib.nullcontext() if cloning.KEY in state else global_state_kept():
-                self.__init__(*state["__args"], **state.get("__kwargs", {}))
+                self.__init__(*state["__args"], **state.get("__kwargs", {}))  # type: ignore[misc]
             return
         versions.migrate(type(self), state)
         not_attributes = CONTROL_KEYS.union(state.get(ADDED, ()))

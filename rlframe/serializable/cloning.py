@@ -5,7 +5,7 @@ import copy
 from typing import Any, Self
 
 from rlframe.serializable import arguments
-from rlframe.serializable.stand_ins import SavesItself
+from rlframe.serializable.stand_ins import SavesItself, blank_object
 
 KEY = "__clone"
 
@@ -50,7 +50,7 @@ def clone(obj: Any, overrides: dict[str, Any]) -> Any:
     added = _added_state(obj)
     if not added:
         return type(obj)(*args, **kwargs)
-    new = type(obj).__new__(type(obj))
+    new = blank_object(type(obj))
     new.__setstate__({**copy.deepcopy(added, {id(obj): new}), "__args": args, "__kwargs": kwargs, KEY: True})
     return new
 

@@ -145,11 +145,12 @@ def _reduce_holder(holder: Any, find: Finder) -> tuple[Any, ...]:
     """Reduce an object as pickle would, with stand-ins for its parts."""
     if type(holder) is tuple:
         return tuple, ([portable(item, find) for item in holder],)
-    make, args, state, items, pairs = (*holder.__reduce_ex__(2), None, None, None)[:5]
+    reduced: Any = (*holder.__reduce_ex__(2), None, None, None)
+    make, args, state, items, pairs = reduced[:5]
     return (
         blank_object if make is copyreg.__newobj__ else make,  # type: ignore[attr-defined]
         tuple(portable(arg, find) for arg in args),
         portable(state, find),
-        items and (portable(item, find) for item in items),
-        pairs and ((key, portable(item, find)) for key, item in pairs),
+        None if items is None else (portable(item, find) for item in items),
+        None if pairs is None else ((key, portable(item, find)) for key, item in pairs),
     )

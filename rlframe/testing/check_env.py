@@ -157,15 +157,15 @@ def _check_resume(env: Any, actions: list[Any]) -> None:
         for t, digest in enumerate(_trace(loaded, actions, start), start):
             if digest != expected[t]:
                 raise EnvCheckError(
-                    f"A pickle taken after step {start} does not resume exactly: step {t + 1} differs. Keep all state in "
-                    "attributes, and check that __getstate__, __setstate__ and rebuild_on_load leave none out. "
-                    "A NumPy view of another attribute comes back as a copy."
+                    f"A pickle taken after step {start} does not resume exactly: step {t + 1} differs. Keep all "
+                    "state in attributes, and check that __getstate__, __setstate__ and rebuild_on_load leave none "
+                    "out. A NumPy view of another attribute comes back as a copy."
                 )
 
 
 def _check_batched(env: Any) -> None:
     claim = f"{type(env).__name__} declares batched = True, but"
-    advice = "Index as data.qpos[..., 0], reduce with axis=-1, keep hooks free of state and of random draws, or remove `batched`."
+    advice = "Index as data.qpos[..., 0], reduce with axis=-1, keep no state in hooks, or remove `batched`."
 
     def members(n: int) -> Iterator[Member]:
         for seed in range(n):
@@ -188,5 +188,5 @@ def _check_batched(env: Any) -> None:
         for alone, together in zip(expected[1:], found[1:], strict=True):
             pairs += reversed(list(zip(("observe", "reward_terms", "is_done"), alone, together, strict=True)))
         for hook, alone, together in pairs:
-            if alone.shape != together.shape or not np.allclose(alone, together, rtol=1e-9, atol=1e-9):
+            if np.shape(alone) != np.shape(together) or not np.allclose(alone, together, rtol=1e-9, atol=1e-9):
                 raise EnvCheckError(f"{claim} {hook} gives other results on a batch than member by member. {advice}")

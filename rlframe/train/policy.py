@@ -33,7 +33,7 @@ class LinearPolicy(Serializable):
         inputs = (self.spec.observation_space.flatten_n(observations) - self.mean) / self.std
         # Not `@`: BLAS rounds differently for different numbers of rows, and so for different numbers of workers.
         outputs = np.einsum("...ao,...o->...a", self.weights, inputs)
-        space = self.spec.action_space
+        space: Any = self.spec.action_space
         if isinstance(space, Discrete):
             return space.unflatten_n(outputs), {}
         actions = self.middle + self.half_range * np.maximum(np.minimum(outputs, self.limit), -self.limit)

@@ -1,6 +1,6 @@
 """Augmented Random Search (Mania, Guy and Recht, 2018), as one object that holds a whole experiment.
 
-There is no saving code here. Everything that the next iteration depends on is an attribute, so a pickle resumes exactly.
+There is no saving code here. All that the next iteration depends on is an attribute, so a pickle resumes exactly.
 """
 
 import functools

@@ -1,5 +1,6 @@
 """From the name of a task to its env, and to the settings that train it."""
 
+import ast
 import dataclasses
 import difflib
 import importlib
@@ -7,8 +8,10 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from rlframe.checkpoint import CheckpointError, files
 from rlframe.envs.gym.gym_env import GymEnv
 from rlframe.envs.mujoco.tasks import TASKS
 
@@ -63,6 +66,17 @@ def env_maker(task: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         close = difflib.get_close_matches(name, dir(module), n=1)
         raise ValueError(f"{source} has no class {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
     return maker, ()
+
+
+def saved_task(path: Path) -> str | None:
+    """The task of the run in a folder or checkpoint, from its manifest: nothing is imported or unpickled."""
+    try:
+        classes = files.read_newest(path, lambda reader: reader.manifest)["classes"]
+    except CheckpointError:
+        return None
+    found = [entry["arguments"][0] for entry in classes if entry["class"] == "rlframe.RandomSearch"]
+    named = re.match(r"task=('.*?'|\".*?\"), seed=", "".join(found))
+    return ast.literal_eval(named[1]) if named else None
 
 
 def _plain(name: str) -> str:

@@ -26,7 +26,7 @@ def preprocess_observation(image: Any, bit_depth: int, rng: np.random.Generator 
 
 
 def postprocess_observation(observation: Any, bit_depth: int) -> Array:
-    """The quantised uint8 image that `observation` was made from. Values out of range, as a model gives, are clipped."""
+    """The quantised uint8 image that `observation` was made from. Values out of range are clipped."""
     bits = checked_bit_depth(bit_depth)
     values = np.asarray(observation.detach().cpu() if hasattr(observation, "detach") else observation, np.float64)
     levels = np.clip(np.floor(values * 2**bits) + 2 ** (bits - 1), 0, 2**bits - 1)

@@ -1,4 +1,4 @@
-"""A digest of what an object holds, whatever its own pickling says. It shows whether a restored env is the saved one."""
+"""A digest of what an object holds, whatever its own pickling says. It tells a restored env from the saved one."""
 
 import collections
 import random
@@ -14,23 +14,23 @@ OPAQUE = ("gymnasium", "gym", "mujoco", "rlframe", "logging", "threading")  # Sa
 
 def fingerprint(value: Any) -> str:
     digest = xxhash.xxh3_128()
-    for part in _parts(value, set()):
+    for part in _parts(value, {}):
         digest.update(part)
     return digest.hexdigest()
 
 
-def _parts(value: Any, enclosing: set[int]) -> Iterator[bytes]:
+def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
     if value is None or isinstance(value, int | float | complex | str | bytes | np.generic):
         yield repr(value).encode()
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield value.tobytes()
     elif isinstance(value, set | frozenset):
         yield "".join(sorted(map(fingerprint, value))).encode()
-    elif id(value) not in enclosing:
-        enclosing.add(id(value))
+    elif id(value) not in seen:
+        seen[id(value)] = value  # Kept, so that its id is not given to another object.
         yield type(value).__name__.encode()
         for item in _contents(value):
-            yield from _parts(item, enclosing)
+            yield from _parts(item, seen)
 
 
 def _contents(value: Any) -> list[Any]:

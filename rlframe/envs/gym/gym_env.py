@@ -143,7 +143,7 @@ class GymEnv(Env):
         for name in saved:
             if now.get(name, saved[name]) != saved[name]:
                 raise pickle.UnpicklingError(
-                    f"Cannot restore {name.partition(':')[2]}: what was loaded differs from what was saved. {saving.ADVICE}"
+                    f"Cannot restore {name.partition(':')[2]}: it differs from what was saved. {saving.ADVICE}"
                 )
 
     def _fingerprints_now(self) -> dict[str, str]:

@@ -32,9 +32,10 @@ class Journal:
     def reset(self, **arguments: Any) -> Any:
         _renew_box2d_world(self.env)
         _ = self.env.np_random  # It is made on first use, from the system's entropy.
-        self.start, self.reset_arguments, self.actions = self.capture_start(self.env), copy.deepcopy(arguments), []
+        self.start, self.reset_arguments = self.capture_start(self.env), copy.deepcopy(arguments)
         self.resets += 1
         result = type(self.env).reset(self.env, **arguments)
+        self.actions = []  # After the reset, which may itself have called `step`.
         self.outcome = fingerprint(result[0])
         return result
 
@@ -62,7 +63,7 @@ class Journal:
 
 def _renew_box2d_world(env: Any) -> None:
     """A Box2D world remembers earlier episodes, in the order of its contacts. A replay could not know those."""
-    world = vars(env).get("world")
+    world: Any = vars(env).get("world")
     if type(world).__name__ == "b2World" and hasattr(env, "_destroy"):
         env._destroy()
-        env.world = type(world)(gravity=tuple(world.gravity))  # type: ignore[call-arg,misc,union-attr]
+        env.world = type(world)(gravity=tuple(world.gravity))

@@ -159,7 +159,7 @@ class MujocoEnv(Env):
         return self._perturbed_start(rng.standard_normal(model.nq + model.nv))
 
     def reset(self, init_state: Any = None, **attributes: Any) -> Array:
-        """Start an episode, from `init_state` (qpos followed by qvel) if given. Keywords set `per_member` attributes."""
+        """Start an episode, from `init_state` (qpos followed by qvel) if given. Keywords are `per_member` values."""
         model = self._sim.model
         if unknown := attributes.keys() - set(self.per_member):
             raise TypeError(f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list")

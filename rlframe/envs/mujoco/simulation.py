@@ -89,10 +89,9 @@ class Simulation(Serializable):
                 return StandIn.of(value, lambda: (getattr, (model, name)))  # noqa: B023 (the loop ends here)
         if match := _NAMED_VIEW.fullmatch(type(value).__name__):
             owner, kind = (self.model if match[1] == "Model" else self.data), match[2].lower()
-            if value.id < getattr(self.model, _COUNT_OF.get(kind, f"n{kind}"), 0):
-                if value is getattr(owner, kind)(value.id):
-                    return StandIn.of(value, lambda: (saved_element, (self._stand_in(owner), kind, value.id)))
-        elif isinstance(value, getattr(mujoco, "Renderer", ())) and value.model is self.model:
+            if value.id < element_count(self.model, kind) and value is getattr(owner, kind)(value.id):
+                return StandIn.of(value, lambda: (saved_element, (self._stand_in(owner), kind, value.id)))
+        elif type(value).__name__ == "Renderer" and value.model is self.model:
             return StandIn.of(value, lambda: (DeferredRenderer, (model, value.height, value.width)))
         return None
 
@@ -105,6 +104,11 @@ _COUNT_OF = {
     "material": "nmat",
     "texture": "ntex",
 }
+
+
+def element_count(model: Any, kind: str) -> int:
+    """How many bodies, joints or the like `model` has."""
+    return getattr(model, _COUNT_OF.get(kind, f"n{kind}"))
 
 
 class DeferredRenderer:

@@ -1,7 +1,9 @@
 """Saving an MjData by the names of its fields."""
 
 import functools
+import pickle
 import warnings
+import zlib
 from typing import Any
 
 import mujoco
@@ -42,12 +44,12 @@ def capture(model: Any, data: Any) -> dict[str, Any]:
     Those differ after a bare `mj_step`, which leaves them describing the state before the step.
     """
     state = {name: value.copy() for name in STATE_FIELDS if any((value := getattr(data, name)).tobytes())}
-    saved: dict[str, Any] = {"time": data.time, "state": state, "stale": {}}
+    saved: dict[str, Any] = {"time": data.time, "state": state}
     loaded = mujoco.MjData(model)
     restore(model, loaded, saved)
-    for name in derived_fields():
-        if (value := getattr(data, name)).tobytes() != getattr(loaded, name).tobytes():
-            saved["stale"][name] = value.copy()
+    fields = {name: getattr(data, name) for name in derived_fields()}
+    if stale := {name: value for name, value in fields.items() if value.tobytes() != getattr(loaded, name).tobytes()}:
+        saved["stale"] = zlib.compress(pickle.dumps(stale, protocol=4), level=1)  # They repeat each other a lot.
     if data.ncon != loaded.ncon or data.contact.pos.tobytes() != loaded.contact.pos.tobytes():
         saved["contacts"] = {name: getattr(data.contact, name).copy() for name in _CONTACT_FIELDS}
     return saved
@@ -58,8 +60,8 @@ def restore(model: Any, data: Any, saved: dict[str, Any]) -> None:
     _write_state(data, saved)
     refresh(model, data)
     _write_state(data, saved)  # A user's control callback may have written to it.
-    for name, value in saved["stale"].items():
-        if np.shape(getattr(data, name, None)) == value.shape:  # After an upgrade, the recomputed field serves.
+    for name, value in pickle.loads(zlib.decompress(saved["stale"])).items() if "stale" in saved else ():
+        if np.shape(getattr(data, name, 0)) == value.shape:  # After an upgrade, the recomputed field serves.
             getattr(data, name)[...] = value
     if "contacts" in saved:
         _write_contacts(model, data, saved["contacts"])
@@ -82,5 +84,5 @@ def _write_contacts(model: Any, data: Any, contacts: dict[str, np.ndarray]) -> N
     if data.ncon:
         data.contact.efc_address[:] = -1  # The constraint rows are gone; cfrc_ext holds the forces.
         for name, value in contacts.items():
-            if np.shape(getattr(data.contact, name, None)) == value.shape:
+            if np.shape(getattr(data.contact, name, 0)) == value.shape:
                 getattr(data.contact, name)[...] = value

@@ -1,0 +1,95 @@
+"""A model and its data as the first mujoco-py showed them: read-only copies, written by assigning a field whole."""
+
+import copy
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from rlframe.checks import Array
+from rlframe.envs.mujoco import state
+from rlframe.envs.mujoco.simulation import Simulation, element_count
+
+OLD_NAMES = {"com_subtree": "subtree_com", "qM": "M"}
+
+
+def frozen(values: Any) -> Array:
+    """A read-only copy, with one dimension turned into a column."""
+    array = np.array(values)
+    array = array[:, None].copy() if array.ndim == 1 else array
+    array.flags.writeable = False
+    return array
+
+
+class StructView:
+    """The attribute `path` of a simulation, such as ("model", "opt")."""
+
+    _sim: Simulation
+    _path: tuple[str, ...]
+
+    def __init__(self, sim: Simulation, *path: str) -> None:
+        vars(self).update(_sim=sim, _path=path)
+
+    @property
+    def raw(self) -> Any:
+        """Today's object, for the functions of the `mujoco` package."""
+        target = self._sim
+        for name in self._path:
+            target = getattr(target, name)
+        return target
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(self.raw, OLD_NAMES.get(name, name))
+        if isinstance(value, np.ndarray):
+            return frozen(value)
+        return StructView(self._sim, *self._path, name) if name in ("opt", "stat") else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        name = OLD_NAMES.get(name, name)
+        field, given = getattr(self.raw, name), np.asarray(value)
+        if given.size != np.size(field):
+            raise ValueError(f"{name} has {np.size(field)} values, got {given.size} in shape {given.shape}")
+        if isinstance(field, np.ndarray):
+            field[...] = given.reshape(field.shape)
+        else:
+            setattr(self.raw, name, given.item())
+
+
+class DataView(StructView):
+    @property
+    def contact(self) -> list[Any]:
+        return [copy.copy(contact) for contact in self.raw.contact]
+
+    @property
+    def obj(self) -> "DataView":
+        return self
+
+
+class ModelView(StructView):
+    @property
+    def data(self) -> DataView:
+        return DataView(self._sim, "data")
+
+    @property
+    def body_comvels(self) -> Array:
+        """The velocity of the centre of mass of each body's subtree."""
+        mujoco.mj_subtreeVel(self._sim.model, self._sim.data)
+        return frozen(self._sim.data.subtree_linvel)
+
+    def forward(self) -> None:
+        state.refresh(self._sim.model, self._sim.data)
+
+    def step(self) -> None:
+        mujoco.mj_step(self._sim.model, self._sim.data)
+
+    def _compute_subtree(self) -> Array:
+        return self.body_comvels
+
+    def __getattr__(self, name: str) -> Any:
+        kind = name.removesuffix("_names")
+        if kind == name or name.startswith("_"):
+            return super().__getattr__(name)
+        model = self.raw
+        return [getattr(model, kind)(index).name for index in range(element_count(model, kind))]

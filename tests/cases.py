@@ -1,0 +1,131 @@
+"""One of everything that must keep the promise, and how to carry each on. The golden checkpoints use these too."""
+
+import argparse
+import functools
+
+import gymnasium
+import numpy as np
+import subjects
+from support import play, started
+
+import rlframe as rl
+import rlframe.compat
+
+ROBOTS = [rl.HopperEnv, rl.HalfCheetahEnv, rl.AntEnv, rl.SimpleHumanoidEnv, rl.InvertedDoublePendulumEnv]
+GYMNASIUM_MUJOCO = [
+    f"{name}-v{version}"
+    for name in (
+        "Ant HalfCheetah Hopper Humanoid HumanoidStandup InvertedDoublePendulum InvertedPendulum Pusher Reacher "
+        "Swimmer Walker2d"
+    ).split()
+    for version in (4, 5)
+    if (name, version) != ("Pusher", 4)  # Gymnasium refuses it under MuJoCo 3 and later.
+]
+GYMNASIUM_IDS = [
+    *("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Pendulum-v1"),
+    *("Blackjack-v1", "FrozenLake-v1", "CliffWalking-v1", "Taxi-v4"),
+    *("BipedalWalker-v3", "BipedalWalkerHardcore-v3", "LunarLander-v3", "LunarLanderContinuous-v3", "CarRacing-v3"),
+    *GYMNASIUM_MUJOCO,
+]
+GYM_IDS = [
+    *("CartPole-v1", "Pendulum-v1", "MountainCar-v0", "FrozenLake-v1", "Blackjack-v1", "Taxi-v3"),
+    *("BipedalWalker-v3", "LunarLander-v2", "Ant-v4", "HalfCheetah-v4", "Humanoid-v4"),
+]
+
+
+def hoppers(**options):
+    return rl.EnvBatcher(rl.HopperEnv, (), {"action_noise": 0.1}, n=3, **options)
+
+
+def full_stack(env):
+    skills = rl.SkillEnv(env, 4, "random", subjects.skill_reward)
+    return rl.TimeLimit(rl.RunningNormalize(rl.normalize(skills, normalize_obs=True, normalize_reward=True)), 6)
+
+
+def wrapped_gymnasium_env():
+    env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("Hopper-v5"))
+    return rl.GymEnv(gymnasium.wrappers.FrameStackObservation(env, 2))
+
+
+ENVS = {
+    **{robot.__name__: functools.partial(robot, action_noise=0.1) for robot in ROBOTS},
+    **{cls.__name__: cls for cls in (subjects.Point, subjects.Nested, subjects.GoalAnt, subjects.BareStepAnt)},
+    "ProxyEnv": lambda: rl.ProxyEnv(subjects.Point()),
+    "user-wrapper": lambda: subjects.Delay(rl.HopperEnv()),
+    "TimeLimit": lambda: rl.TimeLimit(rl.HalfCheetahEnv(), 7),
+    "NormalizedEnv": lambda: rl.normalize(rl.HopperEnv(), 2.0, True, True),
+    "RunningNormalize": lambda: rl.RunningNormalize(rl.HopperEnv()),
+    "SkillEnv": lambda: rl.SkillEnv(rl.HopperEnv(), 5, "random", subjects.skill_reward),
+    "RewardWrapper": lambda: rl.RewardWrapper(rl.HopperEnv(), subjects.progress_reward),
+    "stack": lambda: full_stack(rl.HopperEnv()),
+    "batch-native": hoppers,
+    "batch-native-auto-reset": lambda: hoppers(auto_reset=True, max_path_length=7),
+    "batch-per-member": lambda: rl.EnvBatcher(subjects.GoalCheetah, n=3),
+    "batch-serial": lambda: rl.EnvBatcher(subjects.GlobalNoise, n=3, auto_reset=True),
+    "batch-process": lambda: rl.EnvBatcher(subjects.GoalAnt, n=2, auto_reset=True, backend="process", workers=1),
+    "batch-nested": lambda: rl.EnvBatcher(subjects.Nested, n=3, auto_reset=True),
+    "batch-stack": lambda: full_stack(hoppers(auto_reset=True)),
+    **{f"gymnasium-{name}": functools.partial(rl.GymEnv, name) for name in GYMNASIUM_IDS},
+    **{f"gym-{name}": functools.partial(rl.GymEnv, name, library="gym") for name in GYM_IDS},
+    "gymnasium-wrapped": wrapped_gymnasium_env,
+    "BipedalEnv": lambda: rl.create_env("BipedalWalker-v3", argparse.Namespace(render=False)),
+    **{f"state-{name}": functools.partial(rl.ControlSuiteEnv, name, pixels=False) for name in rl.CONTROL_SUITE_ENVS},
+    "pixels-reacher-easy": lambda: rl.ControlSuiteEnv("reacher-easy", max_episode_length=50),
+    "pixels-batch": lambda: rl.EnvBatcher(rl.ControlSuiteEnv, ("finger-spin",), n=2, backend="serial"),
+    **{f"compat-{robot.__name__}": functools.partial(getattr(rl.compat, robot.__name__), seed=1) for robot in ROBOTS},
+    "compat-MujocoEnv": lambda: rl.compat.MujocoEnv(file_path="ant.xml", seed=1),
+    "compat-GymEnv": lambda: rl.compat.GymEnv("CartPole-v1"),
+}
+
+
+def sampler(env, **options):
+    pool = rl.SimpleReplayBuffer(env.spec, 50, extra_fields={"mean": ((env.action_dim,), "float32")})
+    return rl.Sampler(env, subjects.NoisyPolicy(env), pool, max_path_length=5, **options)
+
+
+def nested_sampler():
+    env = subjects.Nested()
+    return rl.Sampler(env, first_choice, rl.SimpleReplayBuffer(env.spec, 20))
+
+
+def first_choice(observation):
+    return 0
+
+
+OTHERS = {
+    "Sampler": lambda: sampler(full_stack(rl.HopperEnv()), store_raw=True),
+    "Sampler-batch": lambda: sampler(full_stack(hoppers(auto_reset=True))),
+    "Sampler-nested": nested_sampler,
+    "RandomSearch": lambda: rl.RandomSearch("hopper"),
+    "to_gymnasium": lambda: gymnasium.make("rlframe/Hopper-v0", max_episode_steps=6),
+    "to_gymnasium-batch": lambda: rl.to_gymnasium(hoppers()),
+    "to_gym": lambda: rl.to_gym(rl.HopperEnv()),
+}
+CASES = ENVS | OTHERS
+
+
+def begin(name):
+    """The case `name`, in the middle of its second episode or later."""
+    subject = CASES[name]()
+    if isinstance(subject, rl.Env):
+        return started(subject, 20)
+    getattr(subject, "reset", lambda: None)()
+    carry_on(subject)
+    return subject
+
+
+def carry_on(subject, steps=40):
+    """All that `subject` produces next."""
+    if isinstance(subject, rl.Env):
+        return play(subject, steps)
+    if isinstance(subject, rl.Sampler):
+        return [subject.sample(steps + 3), subject.pool.random_batch(8), subject.pool.as_arrays(), subject.total_steps]
+    if isinstance(subject, rl.RandomSearch):
+        subject.iterate()
+        return [subject.weights, subject.progress[-1]["mean_return"], subject.env_steps]
+    seen = []
+    for _ in range(steps):
+        seen.append(subject.step(subject.action_space.sample())[:4])
+        if np.ndim(seen[-1][2]) == 0 and (seen[-1][2] or seen[-1][3]):
+            seen.append(subject.reset()[0])
+    return seen

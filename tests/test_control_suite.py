@@ -1,0 +1,69 @@
+import pickle
+
+import numpy as np
+import pytest
+from support import assert_identical, pickled, play, require_rendering, started
+
+import rlframe as rl
+from rlframe.envs.control_suite.suite import import_suite
+
+
+@pytest.mark.parametrize(("name", "repeat"), zip(rl.CONTROL_SUITE_ENVS, [8, 8, 4, 4, 2, 4, 6, 2], strict=True))
+def test_pixels_and_rewards_are_the_suites_own_and_resume(name, repeat):
+    require_rendering()
+    env, theirs = rl.ControlSuiteEnv(name, seed=3), import_suite().load(*name.split("-"), {"random": 3})
+    for _ in range(2):
+        env.reset(), theirs.reset()
+        action = env.sample_random_action()
+        observation, reward, _, _ = env.step(action)
+        assert reward == sum((theirs.step(action).reward for _ in range(repeat)), 0.0)
+    image = theirs.physics.render(64, 64, camera_id=0).transpose(2, 0, 1)
+    theirs.physics.free()
+    assert_identical(rl.postprocess_observation(observation, 5), image // 8 * 8)
+    assert env.observation_space.contains(observation)
+    assert len(pickle.dumps(env)) < 100_000
+    twin = pickled(env)
+    assert env.get_original_frame().shape == (3, 240, 320)
+    assert_identical(play(twin, 3, reset_every=2), play(env, 3, reset_every=2))
+
+
+@pytest.mark.parametrize("name", ["lqr-lqr_2_1", "point_mass-hard", "quadruped-walk", "manipulator-bring_ball"])
+def test_other_suite_tasks_resume(name):
+    env = started(rl.ControlSuiteEnv(name, pixels=False), 20)
+    assert_identical(play(pickled(env), 20), play(env, 20))
+
+
+def test_the_repeat_stops_at_the_end_of_the_episode():
+    env = rl.ControlSuiteEnv("cartpole-balance", max_episode_length=1010, action_repeat=500, pixels=False)
+    env.reset()
+    steps = [env.step([0]) for _ in range(env.horizon)]
+    assert [(step.done, step.info) for step in steps] == [(False, {})] * 2 + [(True, {"TimeLimit.truncated": True})]
+    assert env.physics.time() == pytest.approx(10.1)
+
+
+class HighestNoise:
+    def random(self, shape, dtype):
+        return np.full(shape, np.nextafter(dtype(1), dtype(0)))
+
+
+@pytest.mark.parametrize("bits", range(1, 9))
+def test_noise_never_moves_a_pixel_into_the_next_bin(bits):
+    image = np.arange(256, dtype=np.uint8).repeat(20)
+    for rng in (np.random.default_rng(0), HighestNoise()):
+        observation = rl.preprocess_observation(image, bits, rng)
+        assert observation.dtype == np.float32
+        assert_identical(rl.postprocess_observation(observation, bits), image >> (8 - bits) << (8 - bits))
+    noise = rl.preprocess_observation(image, bits, np.random.default_rng(0)) + 0.5 - (image >> (8 - bits)) / 2**bits
+    assert noise.mean() == pytest.approx(0.5 / 2**bits, rel=0.05)
+
+
+def test_a_batch_shows_the_sizes():
+    require_rendering()
+    with rl.EnvBatcher(rl.ControlSuiteEnv, ("reacher-easy", 1), n=2) as batch:
+        assert (batch.action_repeat, batch.observation_size, batch.action_size) == (4, (3, 64, 64), 2)
+        assert (batch.action_range, batch.reset().shape) == ((-1, 1), (2, 3, 64, 64))
+
+
+def test_a_near_miss_suggests_the_task():
+    with pytest.raises(ValueError, match="Did you mean 'cheetah-run'"):
+        rl.ControlSuiteEnv("cheetah_run")

@@ -1,0 +1,54 @@
+import time
+
+import numpy as np
+import pytest
+from support import ROOT, assert_identical, python, start
+
+import rlframe as rl
+
+
+def test_the_custom_robot_runs_and_is_short():
+    path = ROOT / "examples/custom_robot.py"
+    assert python(path).stdout == "backend: native\nresumes exactly: True\n"
+    assert len(path.read_text().splitlines()) < 40
+
+
+@pytest.mark.heavy
+def test_diayn_learns_and_a_killed_run_ends_with_the_same_weights():
+    def weights(folder):
+        run = rl.load(folder)
+        modules = run.policy, run.critics, run.targets, run.discriminator
+        assert run.env.reward_function.__self__ is run
+        return [parameter.detach().numpy() for module in modules for parameter in module.parameters()]
+
+    arguments = ROOT / "examples/diayn.py", "--iterations", 8, "--dir"
+    with start(*arguments, "whole") as whole:
+        for delay in (0.1, 0.4):
+            with start(*arguments, "killed") as child:
+                assert child.stdout.readline().startswith("iteration")
+                time.sleep(delay)
+                child.kill()
+        assert "iteration 1:" not in python(*arguments, "killed").stdout
+        last_line = whole.communicate()[0].splitlines()[-1]
+    assert_identical(weights("killed"), weights("whole"))
+    assert float(last_line.split()[-1]) > 0.5  # Chance is 1/6.
+
+
+@pytest.mark.heavy
+def test_torch_modules_and_large_tensors_are_saved():
+    import torch
+
+    class Network(torch.nn.Module, rl.Serializable):
+        def __init__(self, size):
+            super().__init__()
+            self.layer = torch.nn.Linear(size, 1)
+
+    network, memory, checkpoints = Network(3), torch.rand(1 << 20), rl.Checkpointer("run")
+    checkpoints.save((network, memory))
+    expected = torch.rand(1)
+    loaded, loaded_memory = checkpoints.load()
+    assert torch.rand(1) == expected
+    assert (torch.equal(loaded.layer.weight, network.layer.weight), torch.equal(loaded_memory, memory)) == (True, True)
+    assert rl.Serializable.clone(loaded, size=5).layer.in_features == 5
+    assert len(list(checkpoints.folder.glob("chunks/*"))) == 4
+    assert np.asarray(loaded_memory).ctypes.data % 64 == 0
