@@ -35,7 +35,7 @@ def put(tree: Any, rows: Any, values: Any) -> None:
 
 
 def zeros_like(tree: Any) -> Any:
-    return map_leaves(lambda leaf: np.zeros(leaf.shape, leaf.dtype), tree)
+    return np.zeros(tree.shape, tree.dtype) if type(tree) is np.ndarray else map_leaves(zeros_like, tree)
 
 
 def stack(values: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ import rlframe as rl
 from rlframe.envs.control_suite.suite import import_suite
 
 
-@pytest.mark.parametrize(("name", "repeat"), zip(rl.CONTROL_SUITE_ENVS, [8, 8, 4, 4, 2, 4, 6, 2], strict=True))
+@pytest.mark.parametrize(("name", "repeat"), list(zip(rl.CONTROL_SUITE_ENVS, [8, 8, 4, 4, 2, 4, 6, 2], strict=True)))
 def test_pixels_and_rewards_are_the_suites_own_and_resume(name, repeat):
     require_rendering()
     env, theirs = rl.ControlSuiteEnv(name, seed=3), import_suite().load(*name.split("-"), {"random": 3})

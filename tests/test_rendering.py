@@ -38,6 +38,14 @@ def test_rendering_changes_no_trajectory_and_survives_a_pickle(name):
     assert_identical([play(env, 20), play(seen, 20)], [expected, expected])
 
 
+def test_a_frame_does_not_depend_on_earlier_frames():
+    require_rendering()
+    env = started(rl.AntEnv())
+    env.render(width=1000, height=50)
+    play(env, 5)
+    assert_identical(env.render(), pickled(env).render())
+
+
 @pytest.mark.parametrize("robot", ROBOTS)
 def test_each_robot_is_lit_whole_in_view_and_followed(robot):
     require_rendering()

@@ -115,15 +115,15 @@ class EnvBatcher(Env):
         return observations
 
     def step(self, actions: Any) -> Step:
-        ending, self._ending = self._ending, None
         self._require_reset()
-        ids = (~self._dones).nonzero()[0]
+        ending = self._ending
+        ids, steps = (~self._dones).nonzero()[0], self._steps + 1
         actions = active_actions(self.action_space, actions, ids, self.n)
-        if self.max_path_length is not None and (late := self._steps >= self.max_path_length - 1).any():
+        if self.max_path_length is not None and b"\1" in (late := steps >= self.max_path_length).tobytes():
             ending = late if ending is None else late | ending
         result = widened(self._advance(ids, actions, None if ending is None else ending[ids]), ids, self.n)
-        self._steps += 1
-        self._steps[result.done] = 0
+        steps[result.done] = 0
+        vars(self).update(_steps=steps, _ending=None)
         if not self.auto_reset:
             self._dones = result.done.copy()
         return result

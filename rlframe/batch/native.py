@@ -18,7 +18,7 @@ from rlframe.batch.serial import SerialMembers
 from rlframe.checks import Array, finite_array
 from rlframe.env import Step, seed_env
 from rlframe.envs.mujoco import state
-from rlframe.envs.mujoco.base import MujocoEnv, is_sane
+from rlframe.envs.mujoco.base import MujocoEnv
 from rlframe.randomness import make_rng, numpy_stream_set_aside, overwrite_rng
 
 
@@ -94,53 +94,53 @@ class NativeMembers(Members):
 
     def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Array:
         env, model = self.env, self.env.model
-        if unknown := arguments.keys() - {"init_state", *env.per_member}:
-            raise TypeError(f"reset() got {sorted(unknown)}, which {type(env).__name__}.per_member does not list")
         self.physics.start()
-        if not arguments and type(env).initial_state is MujocoEnv.initial_state:
+        if arguments or env.per_member or not is_ours(type(env).initial_state):
+            qpos, qvel = self._initial_states(ids, arguments)
+        elif type(env).initial_state is MujocoEnv.initial_state:
             noise = np.empty((len(ids), model.nq + model.nv))
-            for index, row in zip(ids.tolist(), noise, strict=True):
-                self.rngs[index].standard_normal(out=row)
+            for row, index in enumerate(ids.tolist()):
+                self.rngs[index].standard_normal(out=noise[row])
             qpos, qvel = env._perturbed_start(noise)
         else:
-            qpos, qvel = self._initial_states(ids, arguments)
+            qpos, qvel = zip(*[env.initial_state(self.rngs[index]) for index in ids.tolist()], strict=True)
         self.physics.set_states(ids, qpos, qvel)
         env._batch_data = self.physics.data
         try:
-            return self._rows("observe", env.observe(self.physics.data), 2)[ids]
+            return self._rows("observe", env.observe(self.physics.data), 2).take(ids, axis=0)
         finally:
             env._batch_data = None
 
-    def _initial_states(self, ids: Array, arguments: dict[str, list[Any]]) -> tuple[Array, Array]:
+    def _initial_states(self, ids: Array, arguments: dict[str, list[Any]]) -> tuple[Any, Any]:
+        """The general case: the user's hook, with each member's own streams and `per_member` values."""
         env, model = self.env, self.env.model
+        if unknown := arguments.keys() - {"init_state", *env.per_member}:
+            raise TypeError(f"reset() got {sorted(unknown)}, which {type(env).__name__}.per_member does not list")
         given = [
             None if value is None else finite_array("init_state", value, (model.nq + model.nv,))
             for value in arguments.get("init_state", [None] * len(ids))
         ]
-        attributes = {name: self.get_attr(name) for name in env.per_member}
-        for name in attributes.keys() & arguments.keys():
-            for index, value in zip(ids, arguments[name], strict=True):
-                attributes[name][index] = copy.copy(value)
-        kept = {name: vars(env)[name] for name in ("rng", *attributes)}
-        uses_global_stream = not is_ours(type(env).initial_state)
+        kept = {name: vars(env)[name] for name in ("rng", *env.per_member)}
+        values = {
+            name: copy.deepcopy(arguments.get(name)) or [_row(kept[name], i) for i in ids] for name in env.per_member
+        }
         starts: list[Any] = []
         try:
-            with numpy_stream_set_aside() if uses_global_stream else contextlib.nullcontext():
-                for index, init_state in zip(ids.tolist(), given, strict=True):
-                    if init_state is not None:
-                        starts.append(np.split(init_state, [model.nq]))
-                        continue
-                    if uses_global_stream:
+            with contextlib.nullcontext() if (ours := is_ours(type(env).initial_state)) else numpy_stream_set_aside():
+                for row, (index, init_state) in enumerate(zip(ids.tolist(), given, strict=True)):
+                    if not ours:
                         self.enter_stream(index)
-                    vars(env).update({name: values[index] for name, values in attributes.items()}, rng=self.rngs[index])
-                    starts.append(self._initial_state(index))
-                    for name, values in attributes.items():
-                        values[index] = vars(env)[name]
+                    vars(env).update({name: rows[row] for name, rows in values.items()}, rng=self.rngs[index])
+                    starts.append(
+                        self._initial_state(index) if init_state is None else np.split(init_state, [model.nq])
+                    )
+                    for name, rows in values.items():
+                        rows[row] = vars(env)[name]
         finally:
             vars(env).update(kept)
-        vars(env).update({name: _stacked(name, values) for name, values in attributes.items()})
+        vars(env).update({name: _replaced(name, kept[name], ids, rows) for name, rows in values.items()})
         qpos, qvel = zip(*starts, strict=True)
-        return np.array(qpos), np.array(qvel)
+        return qpos, qvel
 
     def _initial_state(self, index: int) -> tuple[Array, Array]:
         model = self.env.model
@@ -161,7 +161,7 @@ class NativeMembers(Members):
         env._batch_data = physics.data
         try:
             terms = env.reward_terms(physics.data, actions)
-            info = {name: self._rows(f"reward_terms[{name!r}]", value, 1) for name, value in terms.items()}
+            info = {name: self._rows("reward_terms", value, 1) for name, value in terms.items()}
             observations = self._rows("observe", env.observe(physics.data), 2)
             dones = self._rows("is_done", env.is_done(physics.data), 1, bool)
         finally:
@@ -184,17 +184,12 @@ class NativeMembers(Members):
         if env.action_noise:
             noise = np.array([self.rngs[index].standard_normal(actions.shape[1]) for index in ids.tolist()])
             actions = actions + noise * (env.action_noise * env._half_range)
-        qpos, qvel = physics.data.qpos, physics.data.qvel
-        before = qpos.copy(), qvel.copy()
-        physics.step(None if len(ids) == len(qpos) else ids, actions, env.frame_skip)
-        sane, unstable = is_sane(qpos, qvel), physics.take_instability_warnings()
-        if unstable is None and b"\0" not in sane.tobytes():
+        before = physics.motion.copy()
+        physics.step(None if len(ids) == len(before) else ids, actions, env.frame_skip)
+        if (diverged := physics.take_divergences()) is None or not (diverged := diverged[ids]).any():
             return None
-        diverged = (~sane if unstable is None else ~sane | unstable)[ids]
-        if not diverged.any():
-            return None
-        restored = zip(*(env._last_sane_state(before[0][i], before[1][i]) for i in ids[diverged]), strict=True)
-        physics.set_states(ids[diverged], *map(np.array, restored))
+        restored = (env._last_sane_state(*np.split(before[index], [env.model.nq])) for index in ids[diverged])
+        physics.set_states(ids[diverged], *zip(*restored, strict=True))
         return diverged
 
     def _rows(self, hook: str, value: Any, ndim: int, dtype: type = float) -> Array:
@@ -202,9 +197,8 @@ class NativeMembers(Members):
         n = len(self.seeds)
         rows: Array = np.array(value, dtype)
         if ndim == 1 and rows.ndim == 0:
-            rows, value = np.empty(n, dtype), rows
-            rows[:] = value
-        elif rows.shape[:1] != (n,) or (ndim == 1 and rows.ndim > 1):
+            return rows.repeat(n)
+        if rows.shape[:1] != (n,) or (ndim == 1 and rows.ndim > 1):
             raise ValueError(
                 f"{type(self.env).__name__}.{hook} gave shape {rows.shape} for a batch of {n}. With batched = True, "
                 "the fields of data have a leading axis: index them as data.qpos[..., 0], and reduce with axis=-1."
@@ -296,6 +290,17 @@ def _stacked(name: str, values: list[Any]) -> Array:
         if (rows := np.array(values)).dtype.kind in "biuf":
             return rows
     raise MembersDiffer(f"{name} is per_member, so it must be numbers of one shape in all members, got {values}")
+
+
+def _replaced(name: str, rows: Array, ids: Array, values: list[Any]) -> Array:
+    new = _stacked(name, values)
+    if len(ids) == len(rows):
+        return new
+    if new.shape[1:] != rows.shape[1:]:
+        raise MembersDiffer(f"{name} is per_member, so it must keep the shape {rows.shape[1:]}, got {new.shape[1:]}")
+    rows = rows.astype(np.result_type(rows, new))
+    rows[ids] = new
+    return rows
 
 
 def _row(rows: Array, index: int) -> Any:

@@ -1,5 +1,6 @@
 """Many simulations on `mujoco.batch`, computed only as far as the task's hooks read."""
 
+import copy
 import functools
 from typing import Any
 
@@ -9,7 +10,8 @@ from mujoco import batch
 
 from rlframe.checks import Array
 from rlframe.envs.mujoco import models
-from rlframe.envs.mujoco.simulation import INSTABILITY_WARNINGS, Simulation
+from rlframe.envs.mujoco.clock import unprofiled
+from rlframe.envs.mujoco.simulation import INSTABILITY_WARNINGS, MAX_SANE, Simulation, is_sane
 from rlframe.envs.mujoco.state import STATE_FIELDS
 from rlframe.serializable import Serializable
 
@@ -41,7 +43,7 @@ _ELEMENTS |= {"actuator": "actuator_", "sensor": "sensor", "light": "light_"}
 class NativePhysics(Serializable):
     """`n` simulations of `sim`'s model. Pickles as the integration state of each, by field name."""
 
-    _transient = ("batch", "data", "blank_row", "stage", "threads")
+    _transient = ("batch", "data", "blank_row", "motion", "stage", "threads")
     batch: Any = None
     threads = 1
 
@@ -70,6 +72,7 @@ class NativePhysics(Serializable):
         # Keeping each simulation's MjData lets a step reuse the stages computed for the observation. RK4 cannot.
         self.batch = batch.Batch(model, self.n, self.threads, model.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4)
         self.blank_row = self.batch.state[0].copy()
+        self.motion = self.batch.state[:, 1 : 1 + model.nq + model.nv]  # A row starts with time, qpos and qvel.
         for name in ROW_FIELDS:
             self.batch.bind(name)[...] = self.rows.get(name, 0)
         for name in self.reads:
@@ -91,32 +94,36 @@ class NativePhysics(Serializable):
 
     def step(self, ids: Array | None, controls: Array, substeps: int) -> None:
         self.data.writable["ctrl"][slice(None) if ids is None else ids] = controls
-        self.batch.step(ids, substeps, self.stage)
+        with unprofiled:
+            self.batch.step(ids, substeps, self.stage)
 
-    def set_states(self, ids: Array, qpos: Array, qvel: Array) -> None:
+    def set_states(self, ids: Array, qpos: Any, qvel: Any) -> None:
         """As `MujocoEnv.set_state`, for the simulations `ids`."""
         self.batch.state[ids] = self.blank_row
         self.data.writable["qpos"][ids], self.data.writable["qvel"][ids] = qpos, qvel
         if self.stage != NONE:
-            self.batch.forward(ids, self.stage)
+            with unprofiled:
+                self.batch.forward(ids, self.stage)
 
-    def take_instability_warnings(self) -> Array | None:
-        """Which simulations MuJoCo has found unstable, and so has silently reset, since the last call."""
-        if not np.count_nonzero(self.batch.warning):
+    def take_divergences(self) -> Array | None:
+        """As `Simulation.has_diverged`, for each simulation since the last call. None if that is quick to rule out."""
+        flat, warnings = self.motion.ravel(), self.batch.warning
+        if flat.dot(flat) < MAX_SANE**2 and not np.count_nonzero(warnings):
             return None
-        unstable = self.batch.warning[:, INSTABILITY_WARNINGS].any(axis=(1, 2))
-        self.batch.warning[...] = 0
-        return unstable
+        sane = [is_sane(row) for row in self.motion]
+        diverged = warnings[:, INSTABILITY_WARNINGS].any(axis=(1, 2)) | ~np.array(sane)
+        warnings[...] = 0
+        return diverged
 
     def _model(self) -> Any:
         sensors = "".join(sensor for sensor, fields in _TRIGGERS.items() if fields & self.reads)
-        if not sensors:
-            return self.sim.model
-        source = self.sim.source
-        model = models.compile_model(source.extended(f"<sensor>{sensors}</sensor>"))
-        edits = models.find_edits(self.sim.model, models.pristine(source))
-        models.apply_edits(model, edits)
-        model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+        source, model = self.sim.source, copy.copy(self.sim.model)
+        if sensors:
+            model = models.compile_model(source.extended(f"<sensor>{sensors}</sensor>"))
+            models.apply_edits(model, models.find_edits(self.sim.model, models.pristine(source)))
+            model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+        if not (model.npair or model.nflex or model.geom_contype.any()):  # Nothing can collide, so do not look.
+            model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
         return model
 
 

@@ -23,7 +23,7 @@ class Renderer:
         self.options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
         with gl.current():
             self.context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
-        self.close = weakref.finalize(self, _free, self.context)
+        weakref.finalize(self, _free, self.context).atexit = False  # By then the display may be gone.
         self._heights = model.hfield_data.copy()
 
     def draw(self, data: Any, width: int, height: int, camera: Any = None) -> Array:
@@ -31,6 +31,8 @@ class Renderer:
         viewport = mujoco.MjrRect(0, 0, count("width", width), count("height", height))
         view = camera if isinstance(camera, mujoco.MjvCamera) else make_camera(self.model, camera)
         image = np.empty((viewport.height, viewport.width, 3), np.uint8)
+        # An endless floor is laid out around the scene's camera, which would otherwise be that of the last frame.
+        mujoco.mjv_updateCamera(self.model, data, view, self.scene)
         mujoco.mjv_updateScene(self.model, data, self.options, None, view, mujoco.mjtCatBit.mjCAT_ALL, self.scene)
         with gl.current():
             self._prepare(viewport)

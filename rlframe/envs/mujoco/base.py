@@ -14,8 +14,9 @@ import numpy as np
 from rlframe.checks import Array, count, finite_array, real
 from rlframe.env import Env, Step, cached, default
 from rlframe.envs.mujoco import models, state
+from rlframe.envs.mujoco.clock import unprofiled
 from rlframe.envs.mujoco.mjcf import ModelSource, read_model
-from rlframe.envs.mujoco.simulation import INSTABILITY_WARNINGS, MAX_SANE, Simulation
+from rlframe.envs.mujoco.simulation import Simulation, is_sane
 from rlframe.randomness import global_state_kept
 from rlframe.serializable import StandIn
 from rlframe.spaces import Box
@@ -161,7 +162,7 @@ class MujocoEnv(Env):
     def reset(self, init_state: Any = None, **attributes: Any) -> Array:
         """Start an episode, from `init_state` (qpos followed by qvel) if given. Keywords are `per_member` values."""
         model = self._sim.model
-        if unknown := attributes.keys() - set(self.per_member):
+        if unknown := attributes and attributes.keys() - set(self.per_member):
             raise TypeError(f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list")
         if init_state is not None:
             init_state = finite_array("init_state", init_state, (model.nq + model.nv,))
@@ -173,11 +174,14 @@ class MujocoEnv(Env):
     def step(self, action: Any) -> Step:
         data, divergences = self._sim.data, self._divergences
         action = self._checked_action(action)
-        self.forward_dynamics(action)
-        terms = {name: float(value) for name, value in self.reward_terms(data, action).items()}
-        reward = 0.0
-        for value in terms.values():  # Not `sum`, which rounds differently from a batch since Python 3.12.
-            reward += value
+        if type(self).forward_dynamics is MujocoEnv.forward_dynamics:
+            self._simulate(action)  # Spares checking the action again.
+        else:
+            self.forward_dynamics(action)
+        terms, reward = {}, 0.0
+        for name, value in self.reward_terms(data, action).items():
+            terms[name] = value = float(value)
+            reward += value  # Not `sum`, which rounds differently from a batch since Python 3.12.
         result = Step(self.get_current_obs(), reward, bool(self.is_done(data)), terms)
         if self._divergences != divergences:
             return Step(np.nan_to_num(result.observation), 0.0, True, dict.fromkeys(terms, 0.0), diverged=True)
@@ -191,15 +195,19 @@ class MujocoEnv(Env):
 
         If the physics diverges, the state is put back to where it was, and `step` ends the episode.
         """
-        model, data = self._sim.model, self._sim.data
-        action = self._checked_action(action)
+        self._simulate(self._checked_action(action))
+
+    def _simulate(self, action: Array) -> None:
+        sim = self._sim
+        model, data = sim.model, sim.data
         before = data.qpos.copy(), data.qvel.copy()
         data.ctrl[:] = self.inject_action_noise(action)
-        mujoco.mj_step(model, data, self.frame_skip)
-        if self._has_diverged():
-            self._recover(*before)
-        else:
-            state.refresh(model, data)
+        with unprofiled:
+            mujoco.mj_step(model, data, self.frame_skip)
+            if sim.has_diverged():
+                self._recover(*before)
+            else:
+                state.refresh(model, data)
 
     def inject_action_noise(self, action: Array) -> Array:
         if not self.action_noise:
@@ -210,9 +218,10 @@ class MujocoEnv(Env):
         """Start afresh from this position and velocity: time zero, no controls, and a cold solver."""
         model, data = self._sim.model, self._sim.data
         qpos, qvel = finite_array("qpos", qpos, (model.nq,)).copy(), finite_array("qvel", qvel, (model.nv,)).copy()
-        mujoco.mj_resetData(model, data)
-        data.qpos[:], data.qvel[:] = qpos, qvel
-        state.refresh(model, data)
+        with unprofiled:
+            mujoco.mj_resetData(model, data)
+            data.qpos[:], data.qvel[:] = qpos, qvel
+            state.refresh(model, data)
 
     def effort(self, action: Array) -> Array:
         """Σ (action / half of its range)²."""
@@ -291,15 +300,11 @@ class MujocoEnv(Env):
     def _perturbed_start(self, noise: Array) -> tuple[Array, Array]:
         """The default start for standard normal `noise`, which may have a leading axis."""
         nq = self._sim.model.nq
-        qpos = np.ravel(self.init_qpos) + POSITION_NOISE * noise[..., :nq]
-        return qpos, np.ravel(self.init_qvel) + VELOCITY_NOISE * noise[..., nq:]
+        qpos = np.asarray(self.init_qpos).ravel() + POSITION_NOISE * noise[..., :nq]
+        return qpos, np.asarray(self.init_qvel).ravel() + VELOCITY_NOISE * noise[..., nq:]
 
     def _checked_action(self, action: Any) -> Array:
         return finite_array("action", action, self._sim.data.ctrl.shape)
-
-    def _has_diverged(self) -> bool:
-        data = self._sim.data
-        return any(data.warning.number[INSTABILITY_WARNINGS].tobytes()) or not is_sane(data.qpos, data.qvel)
 
     def _recover(self, qpos: Array, qvel: Array) -> None:
         self._divergences += 1
@@ -309,7 +314,7 @@ class MujocoEnv(Env):
         return (qpos, qvel) if is_sane(qpos, qvel) else (np.ravel(self.init_qpos), np.ravel(self.init_qvel))
 
     def _end_if_diverged(self, result: Any, divergences_before: int) -> Any:
-        if "_sim" in vars(self) and self._has_diverged():  # The subclass called mj_step itself.
+        if "_sim" in vars(self) and self._sim.has_diverged():  # The subclass called mj_step itself.
             self._recover(self._sim.data.qpos, self._sim.data.qvel)
         if self._divergences == divergences_before:
             return result
@@ -329,8 +334,3 @@ class MujocoEnv(Env):
         sim.model, sim.data = model, data
         models.apply_edits(model, models.find_edits(original, model))
         state.restore(model, data, saved)
-
-
-def is_sane(qpos: Array, qvel: Array) -> Any:
-    """False where a state is not finite or far too large. Takes a leading axis."""
-    return np.vecdot(qpos, qpos) + np.vecdot(qvel, qvel) < MAX_SANE**2

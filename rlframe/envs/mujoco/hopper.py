@@ -4,7 +4,7 @@ import numpy as np
 
 from rlframe.checks import Array
 from rlframe.envs.mujoco.base import MujocoEnv, Physics
-from rlframe.envs.mujoco.terms import TORSO, X, clipped
+from rlframe.envs.mujoco.terms import TORSO, X, any_beyond, clipped
 
 MIN_HEIGHT = 0.7  # m; lower counts as fallen
 MAX_PITCH = 0.2  # rad
@@ -24,7 +24,7 @@ class HopperEnv(MujocoEnv):
 
     def observe(self, data: Physics) -> Array:
         qpos, com = data.qpos, data.subtree_com[..., TORSO, :]
-        parts = [qpos[..., :1], qpos[..., 2:], clipped(data.qvel, 10), clipped(data.qfrc_constraint, 10), com]
+        parts = [qpos[..., :1], qpos[..., 2:], clipped(data.qvel, 10.0), clipped(data.qfrc_constraint, 10.0), com]
         return np.concatenate(parts, axis=-1)
 
     def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
@@ -36,5 +36,5 @@ class HopperEnv(MujocoEnv):
 
     def is_done(self, data: Physics) -> Array:
         height, pitch = data.qpos.T[0], data.qpos.T[2]
-        largest = np.abs(np.concatenate([data.qpos[..., 3:], data.qvel], axis=-1)).max(axis=-1)
-        return (height <= MIN_HEIGHT) | (abs(pitch) >= MAX_PITCH) | (largest >= MAX_STATE)
+        wild = any_beyond(data.qpos[..., 3:], MAX_STATE) | any_beyond(data.qvel, MAX_STATE)
+        return (height <= MIN_HEIGHT) | (abs(pitch) >= MAX_PITCH) | wild

@@ -32,7 +32,7 @@ class InvertedDoublePendulumEnv(MujocoEnv):
 
     def observe(self, data: Physics) -> Array:
         cart, angles = data.qpos[..., :1], data.qpos[..., 1:]
-        parts = [cart, np.sin(angles), np.cos(angles), clipped(data.qvel, 10), clipped(data.qfrc_constraint, 10)]
+        parts = [cart, np.sin(angles), np.cos(angles), clipped(data.qvel, 10.0), clipped(data.qfrc_constraint, 10.0)]
         return np.concatenate(parts, axis=-1)
 
     def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:

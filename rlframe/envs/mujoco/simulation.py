@@ -1,5 +1,6 @@
 """A model and its data, and the stand-ins that pickle them and the views into them."""
 
+import math
 import operator
 import re
 from typing import Any
@@ -21,13 +22,21 @@ _NAMED_VIEW = re.compile(r"_Mj(Model|Data)(\w+)Views")
 class Simulation(Serializable):
     """`source` compiled. Pickles as the source, the edited model fields and the state."""
 
-    _transient = ("_renderer",)
+    _transient = ("_renderer", "_counters")
+    _counters: tuple[Any, Any] = (None, None)  # An MjData and a view of its warning counters, which is slow to make.
     _renderer: Renderer | None = None
 
     def __init__(self, source: ModelSource) -> None:
         self.source = source
         self.model = models.compile_model(source)
         self.data = mujoco.MjData(self.model)
+
+    def has_diverged(self) -> bool:
+        """Whether the state is far too large, or MuJoCo has found it so and has silently reset it."""
+        data = self.data
+        if self._counters[0] is not data:
+            self._counters = data, data.warning.number[INSTABILITY_WARNINGS]
+        return any(self._counters[1].tolist()) or not is_sane(data.qpos, data.qvel)
 
     def draw(self, width: int, height: int, camera: Any) -> np.ndarray:
         if self._renderer is None or self._renderer.model is not self.model:
@@ -104,6 +113,11 @@ _COUNT_OF = {
     "material": "nmat",
     "texture": "ntex",
 }
+
+
+def is_sane(*parts: np.ndarray) -> bool:
+    """False if the state made of `parts` is not finite, or far too large."""
+    return math.hypot(*[value for part in parts for value in part.tolist()]) < MAX_SANE
 
 
 def element_count(model: Any, kind: str) -> int:

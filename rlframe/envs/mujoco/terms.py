@@ -1,5 +1,7 @@
 """Pieces that several robots' observations and rewards share. All take a leading batch axis or none."""
 
+from typing import Any
+
 import numpy as np
 
 from rlframe.checks import Array
@@ -24,6 +26,12 @@ def impact(data: Physics) -> Array:
     """Σ contacts²."""
     forces = contacts(data)
     return np.vecdot(forces, forces)
+
+
+def any_beyond(values: Array, limit: float) -> Any:
+    """Whether any value in the last axis reaches ±`limit`. Mostly none does, and that is quicker to see."""
+    beyond = np.abs(values) >= limit
+    return beyond.any(axis=-1) if b"\1" in beyond.tobytes() else np.False_
 
 
 def within(value: Array, low: float, high: float) -> Array:

@@ -1,0 +1,36 @@
+"""python -m benchmarks [NAME ...]"""
+
+import importlib.metadata
+import platform
+import subprocess
+import sys
+
+from benchmarks import checkpoints, cluster, replay, sampling, scaling
+from rlframe import machine
+
+BENCHMARKS = {
+    "batch": sampling.batches,
+    "limit": sampling.against_the_limit,
+    "wrappers": sampling.wrappers,
+    "single": sampling.single_envs,
+    "process": sampling.processes,
+    "replay": replay.against_cpprb,
+    "pickle": checkpoints.one_ant,
+    "checkpoint": checkpoints.full_buffer,
+    "members": scaling.members,
+    "rows": scaling.rows,
+    "cluster": cluster.iteration_costs,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+        sys.exit(f"Unknown benchmark {', '.join(unknown)}: choose from {', '.join(BENCHMARKS)}")
+    versions = ", ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("mujoco", "numpy", "gymnasium", "envpool", "cpprb")
+    )
+    print(f"{machine.usable_cores()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}")
+    for name in sys.argv[1:] or BENCHMARKS:
+        print(f"\n## {name}: {BENCHMARKS[name].__doc__}\n", flush=True)
+        # Each in a process of its own: AsyncVectorEnv forks, and a fork hangs once EnvPool has started its threads.
+        program = f"from benchmarks.__main__ import BENCHMARKS; BENCHMARKS[{name!r}]()"
+        subprocess.run([sys.executable, "-c", program], check=True)
