@@ -1,4 +1,4 @@
-"""What one iteration of the trainer would send through a cluster, and what would stay with the driver. Ray is not started."""
+"""What one iteration of the trainer would send through a cluster, and what stays with the driver. Needs no Ray."""
 
 import functools
 import pickle

@@ -1,4 +1,4 @@
-"""Diversity Is All You Need (Eysenbach, Gupta, Ibarz and Levine, 2018): SAC, rewarded for skills that can be told apart.
+"""Diversity Is All You Need (Eysenbach, Gupta, Ibarz and Levine, 2018): SAC, rewarded for distinct skills.
 
     python examples/diayn.py --dir runs/diayn --plot skills.png
 

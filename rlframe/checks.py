@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Array: TypeAlias = np.ndarray
+FLOAT64 = np.dtype(np.float64)
 
 
 def count(name: str, value: Any, minimum: int = 1) -> int:
@@ -62,7 +63,8 @@ def shaped_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
 
 
 def finite_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    array = shaped_array(name, value, shape)
+    is_ready = type(value) is np.ndarray and value.dtype is FLOAT64 and value.shape == shape
+    array = value if is_ready else shaped_array(name, value, shape)
     if not all_finite(array):
         raise ValueError(f"{name} must be finite, got {array}")
     return array

@@ -14,7 +14,10 @@ import rlframe.compat
 ROBOTS = [rl.HopperEnv, rl.HalfCheetahEnv, rl.AntEnv, rl.SimpleHumanoidEnv, rl.InvertedDoublePendulumEnv]
 GYMNASIUM_MUJOCO = [
     f"{name}-v{version}"
-    for name in ["Ant", "HalfCheetah", "Hopper", "Humanoid", "HumanoidStandup", "InvertedDoublePendulum", "InvertedPendulum", "Pusher", "Reacher", "Swimmer", "Walker2d"]
+    for name in (
+        *("Ant", "HalfCheetah", "Hopper", "Humanoid", "HumanoidStandup", "InvertedDoublePendulum"),
+        *("InvertedPendulum", "Pusher", "Reacher", "Swimmer", "Walker2d"),
+    )
     for version in (4, 5)
     if (name, version) != ("Pusher", 4)  # Gymnasium refuses it under MuJoCo 3 and later.
 ]

@@ -218,7 +218,8 @@ def test_affinity_and_container_limits_are_respected(tmp_path):
     assert (
         python(
             "-c",
-            "import os, rlframe; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(rlframe.machine.usable_cores())",
+            "import os, rlframe; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+            "print(rlframe.machine.usable_cores())",
         ).stdout
         == "1\n"
     )
@@ -320,7 +321,8 @@ def test_a_scripts_class_works_without_a_main_guard_after_rendering():
         batch.reset()
         rlframe.save(batch, "b")
         member, BONUS = batch.get_env(1), 2
-        print(batch.render(member=1).shape, type(member) is Mine, member.bonus(), len(rlframe.load("b").reset()))
+        frame = batch.render(member=1)
+        print(frame.shape, type(member) is Mine, member.bonus(), len(rlframe.load("b").reset()))
     """
     assert run_script(source) == "(360, 480, 3) True 2 2"
 

@@ -164,7 +164,12 @@ def test_a_fork_supplies_the_modules_and_models_that_we_lack():
     write_script("SPEED = 3", "fork/rllab/extra/__init__.py")
     write_script("", "fork/vendor/mujoco_models/theirs.xml")
     shutil.copy(ROOT / "assets/ant.xml", "fork/vendor/mujoco_models/theirs.xml")
-    theirs = "from .mujoco_env import MujocoEnv\nfrom ...extra import SPEED\nclass Theirs(MujocoEnv):\n    FILE = 'theirs.xml'"
+    theirs = """
+        from .mujoco_env import MujocoEnv
+        from ...extra import SPEED
+        class Theirs(MujocoEnv):
+            FILE = "theirs.xml"
+    """
     write_script(theirs, "fork/rllab/envs/mujoco/theirs.py")
     source = """
         import copy, rlframe.compat

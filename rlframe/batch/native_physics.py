@@ -110,7 +110,7 @@ class NativePhysics(Serializable):
         flat, warnings = self.motion.ravel(), self.batch.warning
         if flat.dot(flat) < MAX_SANE**2 and not np.count_nonzero(warnings):
             return None
-        sane = [is_sane(row) for row in self.motion]
+        sane = [is_sane(qpos, qvel) for qpos, qvel in zip(self.data.qpos, self.data.qvel, strict=True)]
         diverged = warnings[:, INSTABILITY_WARNINGS].any(axis=(1, 2)) | ~np.array(sane)
         warnings[...] = 0
         return diverged

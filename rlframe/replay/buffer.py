@@ -96,7 +96,7 @@ class SimpleReplayBuffer(Serializable):
         row = self._chain.append(*self._encoded(observation, next_observation, ()), done or truncated)
         columns["actions"][row] = action
         columns["rewards"][row] = reward
-        columns["dones"][row] = done and not truncated
+        columns["dones"][row] = 1 if done and not truncated else 0
         for name, value in extra.items():
             columns[name][row] = value
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlframe import trees
-from rlframe.checks import Array, all_finite
+from rlframe.checks import FLOAT64, Array
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box, Dict, Product, Space
 
@@ -20,24 +20,25 @@ class Field(Serializable):
         self.dtype = np.dtype(dtype)
         if self.dtype.kind not in "biuf":
             raise TypeError(f"The type of {name} must be a boolean, integer or floating one, got {self.dtype}")
-        self.largest = float(np.finfo(self.dtype).max) if self.dtype.kind == "f" and not self.shape else -1.0
+        self.is_float = self.dtype.kind == "f"
+        self.largest = float(np.finfo(self.dtype).max) if self.is_float and not self.shape else -1.0
 
     def encode(self, value: Any, batch: tuple[int, ...] = ()) -> Any:
         """`value`, which has the leading axes `batch`, as rows to store. Raises if it would not come back."""
         if isinstance(value, float) and not batch and math.fabs(value) <= self.largest:
             return value
         given = value if type(value) is np.ndarray else self._array(value)
-        if given.shape != batch + self.shape:
+        if given.shape != (batch + self.shape if batch else self.shape):
             if self.shape or given.shape != (*batch, 1):
                 raise ValueError(f"{self.name} must have shape {batch + self.shape}, got {given.shape}")
             given = given.reshape(batch)
-        if given.dtype.kind not in "biuf":
+        if given.dtype is not FLOAT64 and given.dtype.kind not in "biuf":
             raise TypeError(f"{self.name} must be numbers, got {value!r}")
-        if self.dtype.kind != "f":
+        if not self.is_float:
             return given if given.dtype == self.dtype else self._exact_cast(given)
         try:
-            stored = given.astype(self.dtype, copy=False)
-            if all_finite(stored):
+            stored = given.astype(self.dtype)
+            if b"\0" not in np.isfinite(stored).tobytes():  # `all_finite`, without a call on the hottest path.
                 return stored
         except (RuntimeWarning, FloatingPointError):  # An overflow, where the user has made those errors.
             pass

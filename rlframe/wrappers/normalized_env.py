@@ -60,7 +60,7 @@ class NormalizedEnv(Normalizer):
             return action
         slope, middle, low, high = self._action_map
         action = shaped_array("action", action, slope.shape if self._n is None else (self._n, *slope.shape))
-        mapped = np.minimum(np.maximum(action * slope + middle, low), high)
+        mapped = (action * slope + middle).clip(low, high)
         if all_finite(action):
             return mapped
         if self._n is None:
@@ -78,11 +78,11 @@ class NormalizedEnv(Normalizer):
 
     def _scale_rewards(self, rewards: Any, dones: Any, active: Array | None) -> Any:
         if self._normalize_reward:
-            rows = np.ravel(rewards) if active is None else rewards[active]
+            rows = np.asarray(rewards, float).ravel() if active is None else rewards[active]
             if self.is_training and len(rows):
-                moved = _moved(self._reward_mean, self._reward_var, rows, self._reward_alpha)
-                self._reward_mean, self._reward_var = map(float, moved)
-            rewards = rewards / (math.sqrt(self._reward_var) + EPSILON)
+                mean, var = _moved(self._reward_mean, self._reward_var, rows, self._reward_alpha)
+                self._reward_mean, self._reward_var = float(mean), float(var)
+            return rewards / (math.sqrt(self._reward_var) + EPSILON) * self._scale_reward
         return rewards * self._scale_reward
 
 
@@ -94,7 +94,7 @@ def _moved(mean: Any, var: Any, rows: Array, alpha: float) -> tuple[Any, Any]:
     deviations = rows - mean
     deviations *= deviations
     var = (1 - weight) * var + weight / n * np.add.reduce(deviations)
-    if not all_finite(var):
+    if not (all_finite(var) if rows.ndim > 1 else math.isfinite(var)):
         raise ValueError("The values are too large to normalise: their variance is not finite")
     return mean, var
 

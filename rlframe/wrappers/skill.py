@@ -25,7 +25,7 @@ class SkillEnv(RewardWrapper):
         self._redraws = isinstance(skill, str) and skill == RANDOM
         self._z = self._checked_skill(0 if self._redraws else skill)
         self._active: Array | None = None  # None while all members are.
-        self._final_z = self._z
+        self._final_z, self._indices = self._z, np.arange(self.num_skills)
         space = env.observation_space
         self._inner_space = None if isinstance(space, Box) and len(space.shape) == 1 else space
         low, high = (np.ravel(bound) for bound in space.bounds)
@@ -126,10 +126,8 @@ class SkillEnv(RewardWrapper):
             observation = (
                 self._inner_space.flatten(observation) if self._n is None else self._inner_space.flatten_n(observation)
             )
-        width = np.shape(observation)[-1]
-        joined = np.zeros((*np.shape(z), width + self.num_skills), self._dtype)
-        joined[..., :width] = observation
-        joined[(..., width + z) if self._n is None else (np.arange(len(z)), width + z)] = 1
+        code = self._indices == (z if self._n is None else z[:, None])
+        joined = np.concatenate([observation, code], axis=-1, dtype=self._dtype)
         if rows is not None:
             joined[~rows] = 0
         return joined

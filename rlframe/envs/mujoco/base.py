@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import mujoco
 import numpy as np
@@ -17,12 +17,10 @@ from rlframe.envs.mujoco import models, state
 from rlframe.envs.mujoco.clock import unprofiled
 from rlframe.envs.mujoco.mjcf import ModelSource, read_model
 from rlframe.envs.mujoco.simulation import Simulation, is_sane
+from rlframe.envs.mujoco.terms import Physics, sum_of_squares
 from rlframe.randomness import global_state_kept
 from rlframe.serializable import StandIn
 from rlframe.spaces import Box
-
-Physics: TypeAlias = Any
-"""An MjData, or in a native batch an object with the same field names and a leading axis on each."""
 
 _PACKAGE = Path(__file__).resolve().parents[2]
 ASSETS = _PACKAGE / "assets" if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent / "assets"
@@ -225,8 +223,7 @@ class MujocoEnv(Env):
 
     def effort(self, action: Array) -> Array:
         """Σ (action / half of its range)²."""
-        scaled = action / self._half_range
-        return np.vecdot(scaled, scaled)
+        return sum_of_squares(action / self._half_range)
 
     def get_body_com(self, body_name: str) -> Array:
         """The centre of mass of the body and all that hangs from it."""

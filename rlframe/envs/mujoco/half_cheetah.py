@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 
 from rlframe.checks import Array
-from rlframe.envs.mujoco.base import MujocoEnv, Physics
-from rlframe.envs.mujoco.terms import TORSO, X
+from rlframe.envs.mujoco.base import MujocoEnv
+from rlframe.envs.mujoco.terms import TORSO, Physics, X, sum_of_squares
 
 CTRL_COST = 0.05
 
@@ -20,5 +20,5 @@ class HalfCheetahEnv(MujocoEnv):
 
     def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
         bounds = self._sim.model.actuator_ctrlrange
-        applied = np.minimum(np.maximum(action, bounds[:, 0]), bounds[:, 1])
-        return {"forward": data.subtree_linvel[..., TORSO, X], "control": -CTRL_COST * np.vecdot(applied, applied)}
+        applied = action.clip(bounds[:, 0], bounds[:, 1])
+        return {"forward": data.subtree_linvel[..., TORSO, X], "control": -CTRL_COST * sum_of_squares(applied)}

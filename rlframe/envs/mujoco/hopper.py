@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 
 from rlframe.checks import Array
-from rlframe.envs.mujoco.base import MujocoEnv, Physics
-from rlframe.envs.mujoco.terms import TORSO, X, any_beyond, clipped
+from rlframe.envs.mujoco.base import MujocoEnv
+from rlframe.envs.mujoco.terms import TORSO, Physics, X, any_beyond, clipped
 
 MIN_HEIGHT = 0.7  # m; lower counts as fallen
 MAX_PITCH = 0.2  # rad

@@ -4,8 +4,8 @@ from typing import Any
 import numpy as np
 
 from rlframe.checks import Array
-from rlframe.envs.mujoco.base import MujocoEnv, Physics
-from rlframe.envs.mujoco.terms import Z, clipped
+from rlframe.envs.mujoco.base import MujocoEnv
+from rlframe.envs.mujoco.terms import Physics, Z, clipped
 
 MAX_START_ANGLE = math.radians(20)
 TARGET_HEIGHT = 2.0  # m; the tip reaches 1.2

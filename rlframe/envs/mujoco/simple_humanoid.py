@@ -3,8 +3,8 @@ from typing import Any
 import numpy as np
 
 from rlframe.checks import Array
-from rlframe.envs.mujoco.base import MujocoEnv, Physics
-from rlframe.envs.mujoco.terms import TORSO, Z, contacts, impact, within
+from rlframe.envs.mujoco.base import MujocoEnv
+from rlframe.envs.mujoco.terms import TORSO, Physics, Z, contacts, impact, within
 
 MIN_HEIGHT, MAX_HEIGHT = 0.8, 2.0  # m
 

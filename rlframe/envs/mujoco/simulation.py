@@ -115,9 +115,9 @@ _COUNT_OF = {
 }
 
 
-def is_sane(*parts: np.ndarray) -> bool:
-    """False if the state made of `parts` is not finite, or far too large."""
-    return math.hypot(*[value for part in parts for value in part.tolist()]) < MAX_SANE
+def is_sane(qpos: np.ndarray, qvel: np.ndarray) -> bool:
+    """False if the state is not finite, or far too large."""
+    return math.hypot(*qpos.tolist(), *qvel.tolist()) < MAX_SANE
 
 
 def element_count(model: Any, kind: str) -> int:

@@ -1,19 +1,31 @@
 """Pieces that several robots' observations and rewards share. All take a leading batch axis or none."""
 
-from typing import Any
+import functools
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rlframe.checks import Array
-from rlframe.envs.mujoco.base import Physics
+
+Physics: TypeAlias = Any
+"""An MjData, or in a native batch an object with the same field names and a leading axis on each."""
 
 TORSO = 1  # The first body after the world.
 X, Y, Z = 0, 1, 2
 
 
 def clipped(values: Array, limit: float) -> Array:
-    # `np.clip` spends several times as long on checking its arguments.
-    return np.maximum(np.minimum(values, limit), -limit)
+    return values.clip(*_bounds(limit))
+
+
+@functools.cache
+def _bounds(limit: float) -> tuple[Array, Array]:
+    """NumPy takes longer to convert two numbers than to clip one robot's values."""
+    return np.array(-limit), np.array(limit)
+
+
+def sum_of_squares(values: Array) -> Array:
+    return values.dot(values) if values.ndim == 1 else np.vecdot(values, values)
 
 
 def contacts(data: Physics) -> Array:
@@ -24,12 +36,13 @@ def contacts(data: Physics) -> Array:
 
 def impact(data: Physics) -> Array:
     """Σ contacts²."""
-    forces = contacts(data)
-    return np.vecdot(forces, forces)
+    return sum_of_squares(contacts(data))
 
 
 def any_beyond(values: Array, limit: float) -> Any:
     """Whether any value in the last axis reaches ±`limit`. Mostly none does, and that is quicker to see."""
+    if values.ndim == 1:
+        return np.bool_(max(map(abs, values.tolist())) >= limit)
     beyond = np.abs(values) >= limit
     return beyond.any(axis=-1) if b"\1" in beyond.tobytes() else np.False_
 
