@@ -155,6 +155,14 @@ def test_frame_skip_comes_from_the_argument_the_class_or_the_model():
     assert [env.frame_skip for env in (rl.InvertedDoublePendulumEnv(), Slow(), Slow(frame_skip=3))] == [2, 5, 3]
 
 
+def test_mujocos_profiler_is_off_only_while_we_step():
+    env, step_timer = rl.HopperEnv(), int(mujoco.mjtTimer.mjTIMER_STEP)
+    env.step(np.zeros(3))
+    assert env.data.timer[step_timer].duration == 0
+    mujoco.mj_step(env.model, env.data)
+    assert env.data.timer[step_timer].duration > 0
+
+
 def test_an_unknown_body_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"'torso'.*got 'trunk'"):
         rl.HopperEnv().get_body_com("trunk")

@@ -15,9 +15,9 @@ def test_an_installed_wheel_trains_from_any_folder():
     shutil.rmtree("source")
 
     installed = {"PYTHONPATH": str(Path("site").resolve())}
-    where = python("-c", "import rlframe; print(rlframe.envs.mujoco.base.ASSETS)", env=installed).stdout.strip()
+    where = python("-c", "import rlframe; print(rlframe.envs.mujoco.locate.ASSETS)", env=installed).stdout.strip()
     assert Path(where) == Path("site/rlframe/assets").resolve()
     assert (
-        "1 iterations"
+        "after iteration 1 "
         in python("site/bin/rlframe", "train", "hopper", "--dir", "run", "--iterations", 1, env=installed).stdout
     )

@@ -8,11 +8,11 @@ from rlframe import paths
 from rlframe.env import TRUNCATED, close_env, seed_env
 from rlframe.envs.gym.spaces import to_gym_space
 from rlframe.randomness import derive_rng
+from rlframe.rendering.video import DEFAULT_FPS
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box
 
 RENDER_MODES = ["rgb_array", "human"]
-DEFAULT_FPS = 30
 
 
 def frames_per_second(env: Any) -> float:

@@ -122,7 +122,8 @@ class NativeMembers(Members):
         ]
         kept = {name: vars(env)[name] for name in ("rng", *env.per_member)}
         values = {
-            name: copy.deepcopy(arguments.get(name)) or [_row(kept[name], i) for i in ids] for name in env.per_member
+            name: copy.deepcopy(arguments.get(name, [])) or [_row(kept[name], i) for i in ids]
+            for name in env.per_member
         }
         starts: list[Any] = []
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 import pickle
 import sys
@@ -34,8 +35,15 @@ def connect() -> Any:
     return ray
 
 
+def nodes_by_core() -> list[str]:
+    """The id of each living node, once for each of its cores, with the nodes taking turns."""
+    nodes = sorted((node["NodeID"], node["Resources"].get("CPU", 0)) for node in connect().nodes() if node["Alive"])
+    turns = sorted((core, node) for node, cores in nodes for core in range(math.ceil(cores)))
+    return [node for _, node in turns] or [nodes[0][0]]
+
+
 def cluster_cores() -> int:
-    return max(1, int(connect().cluster_resources().get("CPU", 1)))
+    return len(nodes_by_core())
 
 
 class ActorHost:
@@ -59,8 +67,9 @@ class ActorHost:
 class Shard:
     """One actor, and all that it takes to replace it: a snapshot of its group, and the requests since."""
 
-    def __init__(self, ray: Any, threads: int) -> None:
+    def __init__(self, ray: Any, turn: int, threads: int) -> None:
         self.ray = ray
+        self.turn = turn
         self.threads = threads
         self.snapshot: bytes | None = None
         self.journal: list[bytes] = []
@@ -70,7 +79,11 @@ class Shard:
         history = []
         if self.actor is None:
             # It reserves no CPU, so that the nodes that remain can always take over those of a lost one.
-            actor_class = self.ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(ActorHost)
+            # Ray does not spread such actors by itself.
+            nodes, strategies = nodes_by_core(), require("ray.util.scheduling_strategies", "ray")
+            place = strategies.NodeAffinitySchedulingStrategy(nodes[self.turn % len(nodes)], soft=True)
+            self.turn += 1  # A replacement goes elsewhere: a node counts as alive for a while after its death.
+            actor_class = self.ray.remote(num_cpus=0, scheduling_strategy=place)(ActorHost)
             self.actor = actor_class.remote([os.path.abspath(folder) for folder in sys.path])
             if self.snapshot is not None:
                 history = [dumps(("start", (functools.partial(pickle.loads, self.snapshot), self.threads)))]
@@ -88,7 +101,7 @@ class RayBackend(Backend):
     def start(self, bounds: list[int], makers: Sequence[Any]) -> None:
         self.bounds = bounds
         threads = max(1, cluster_cores() // len(makers))
-        self._shards = [Shard(connect(), threads) for _ in makers]
+        self._shards = [Shard(connect(), turn, threads) for turn in range(len(makers))]
         self.run("start", [(make, threads) for make in makers])
 
     def run(self, method: str, arguments: Arguments) -> list[Any]:

@@ -37,7 +37,7 @@ def run(given: argparse.Namespace) -> int:
         print(f"To resume, run the same command: {_command(task, search.seed, given)}")
         return 128 + checkpoints.stop_signal
     last = search.progress[-1]["mean_return"]
-    print(f"{task}: mean return {last:.1f} after {search.iteration} iterations and {search.env_steps:,} steps.")
+    print(f"{task}: mean return {last:.1f} after iteration {search.iteration} and {search.env_steps:,} steps.")
     print(f"To watch it: rlframe play {shlex.quote(str(given.dir))} --video run.mp4")
     return 0
 

@@ -9,12 +9,13 @@ from rlframe.checks import Array, finite_array
 from rlframe.compat import dialect
 from rlframe.compat.views import DataView, ModelView
 from rlframe.envs.mujoco import base, models, state
+from rlframe.envs.mujoco.locate import ASSETS, find_model
 from rlframe.envs.mujoco.mjcf import ModelSource, read_model, read_text
 from rlframe.extras import require
 from rlframe.randomness import GlobalStream
 from rlframe.rendering.scene import following_camera
 
-MODEL_DIR = str(base.ASSETS)
+MODEL_DIR = str(ASSETS)
 MODEL_FOLDERS: list[Path] = []  # A fork's own, which `install` adds.
 BIG = base.BIG
 
@@ -173,11 +174,11 @@ class MujocoEnv(base.MujocoEnv):
 
     def _find_model(self, file_path: Any) -> Path:
         try:
-            return super()._find_model(file_path)
+            return find_model(self, file_path)
         except FileNotFoundError:
             name = str(self.FILE if file_path is None else file_path)
             spellings = name, name.removesuffix(".mako"), f"{name}.xml"
-            for folder in (*MODEL_FOLDERS, base.ASSETS):
+            for folder in (*MODEL_FOLDERS, ASSETS):
                 for spelling in spellings:
                     if (folder / spelling).is_file():
                         return folder / spelling

@@ -9,6 +9,7 @@ import numpy as np
 from rlframe.extras import require
 
 FORMATS = (".mp4", ".gif")
+DEFAULT_FPS = 30
 MAX_GIF_FPS = 50  # Browsers slow down faster ones.
 
 

@@ -108,7 +108,6 @@ class SimpleReplayBuffer(Serializable):
         done: Any,
         next_observation: Any,
         truncated: Any = False,
-        *,
         mask: Any = None,
         **extra: Any,
     ) -> None:

@@ -18,10 +18,9 @@ from rlframe.envs.gym.recording import CappedCubicVideoSchedule, EpisodeRecorder
 from rlframe.envs.gym.spaces import from_gym
 from rlframe.extras import missing, require
 from rlframe.randomness import resolve_seed
+from rlframe.rendering.video import DEFAULT_FPS
 from rlframe.serializable import StandIn
 from rlframe.spaces import Box
-
-DEFAULT_FPS = 30
 
 
 class GymEnv(Env):

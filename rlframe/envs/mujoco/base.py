@@ -3,9 +3,7 @@
 import copy
 import functools
 import os
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, ClassVar
 
 import mujoco
@@ -15,6 +13,7 @@ from rlframe.checks import Array, count, finite_array, real
 from rlframe.env import Env, Step, cached, default
 from rlframe.envs.mujoco import models, state
 from rlframe.envs.mujoco.clock import unprofiled
+from rlframe.envs.mujoco.locate import find_model
 from rlframe.envs.mujoco.mjcf import ModelSource, read_model
 from rlframe.envs.mujoco.simulation import Simulation, is_sane
 from rlframe.envs.mujoco.terms import Physics, sum_of_squares
@@ -22,8 +21,6 @@ from rlframe.randomness import global_state_kept
 from rlframe.serializable import StandIn
 from rlframe.spaces import Box
 
-_PACKAGE = Path(__file__).resolve().parents[2]
-ASSETS = _PACKAGE / "assets" if (_PACKAGE / "assets").is_dir() else _PACKAGE.parent / "assets"
 BIG = 1e6  # The bound of observations.
 POSITION_NOISE, VELOCITY_NOISE = 0.01, 0.1  # Standard deviations at a reset.
 PER_STEP_METHODS = ("step", "reset", "get_current_obs", "forward_dynamics", "inject_action_noise", "set_state")
@@ -258,21 +255,7 @@ class MujocoEnv(Env):
         return index
 
     def _read_model(self, file_path: Any) -> ModelSource:
-        return read_model(self._find_model(file_path))
-
-    def _find_model(self, file_path: Any) -> Path:
-        name = self.FILE if file_path is None else file_path
-        if not isinstance(name, str | os.PathLike):
-            raise TypeError(f"{type(self).__name__} needs a model's path in FILE or in file_path, got {name!r}")
-        owner = next(base for base in type(self).__mro__ if "FILE" in vars(base))
-        source_file = getattr(sys.modules.get(owner.__module__), "__file__", None)
-        beside = Path(source_file).parent if source_file else Path.cwd()
-        folders = [beside, ASSETS, Path.cwd()] if file_path is None else [Path.cwd(), beside, ASSETS]
-        places = list(dict.fromkeys(folder / Path(name).expanduser() for folder in folders))
-        for place in places:
-            if place.is_file():
-                return place
-        raise FileNotFoundError(f"There is no model file {name}: looked for {', '.join(map(str, places))}")
+        return read_model(find_model(self, file_path))
 
     def _adopt_model(self) -> None:
         model = self._sim.model
