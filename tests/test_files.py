@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xxhash
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from support import assert_identical, command, global_state, python, run_script, write_script
@@ -89,6 +89,7 @@ def test_each_kind_of_damage_is_named(good):
         [lambda a: a, np.asfortranarray, lambda a: a[::2, ::-1], lambda a: np.broadcast_to(a, a.shape)]
     ),
 )
+@example(dtype=np.dtype(">M8[s]"), rows=3, layout=np.asarray)
 def test_arrays_come_back_equal_shared_and_writable(dtype, rows, layout):
     dtype = dtype if dtype.itemsize < 64 else np.dtype("f4")
     array = layout(np.frombuffer(bytearray(np.random.bytes(rows * 4 * dtype.itemsize)), dtype).reshape(rows, 4))

@@ -65,7 +65,8 @@ class CheckpointPickler(ScriptPickler):
 
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is np.ndarray:
-            if obj.nbytes >= blobs.LARGE_ARRAY_BYTES and _is_plain(obj.dtype):
+            swapped = obj.ndim and not obj.dtype.isnative  # NumPy's own pickle can change the byte order.
+            if (obj.nbytes >= blobs.LARGE_ARRAY_BYTES or swapped) and _is_plain(obj.dtype):
                 return self._stored(blobs.write_array(obj, self.put))
             return NotImplemented if obj.flags.writeable and obj.flags.forc else obj.copy(order="A").__reduce_ex__(5)
         if type(obj) is PartlyFilled and _is_plain(obj.original.dtype):

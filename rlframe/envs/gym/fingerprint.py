@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+SCALARS = (types.NoneType, int, float, complex, str, bytes, np.generic)
 OPAQUE = ("gymnasium", "gym", "mujoco", "rlframe", "logging", "threading")  # Saved by other means, or not state.
 
 
@@ -19,8 +20,22 @@ def fingerprint(value: Any) -> str:
     return digest.hexdigest()
 
 
+def same_data(a: Any, b: Any) -> bool:
+    """Whether both are made of numbers, text, arrays and containers alone, and are equal."""
+    return _is_data(a, set()) and _is_data(b, set()) and fingerprint(a) == fingerprint(b)
+
+
+def _is_data(value: Any, seen: set[int]) -> bool:
+    if type(value) not in (list, tuple, dict):
+        return isinstance(value, SCALARS) or (type(value) is np.ndarray and not value.dtype.hasobject)
+    if id(value) in seen:
+        return True
+    seen.add(id(value))
+    return all(_is_data(item, seen) for item in _contents(value))
+
+
 def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
-    if value is None or isinstance(value, int | float | complex | str | bytes | np.generic):
+    if isinstance(value, SCALARS):
         yield repr(value).encode()
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield value.tobytes()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rlframe.envs.gym.fingerprint import fingerprint
+from rlframe.randomness import global_state_kept
 
 
 class Journal:
@@ -55,9 +56,10 @@ class Journal:
         """Repeat a saved `episode`, and say whether it returned the same."""
         start, reset_arguments, actions, outcome = episode
         vars(self.env).update(start)
-        self.reset(**reset_arguments)
-        for action in actions:
-            self.step(action)
+        with global_state_kept():
+            self.reset(**reset_arguments)
+            for action in actions:
+                self.step(action)
         return bool(self.outcome == outcome)
 
 

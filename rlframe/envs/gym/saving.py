@@ -11,10 +11,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rlframe.envs.gym.fingerprint import same_data
 from rlframe.envs.gym.replay import Journal
 from rlframe.envs.mujoco import models
 from rlframe.envs.mujoco.mjcf import read_model
 from rlframe.envs.mujoco.simulation import Simulation
+from rlframe.randomness import global_state_kept
 from rlframe.serializable import SaveError, StandIn
 from rlframe.serializable.stand_ins import blank_object, portable
 
@@ -158,7 +160,8 @@ def _arguments(env: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
 
 def _constructed(cls: type, arguments: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
     try:
-        return cls(*arguments[0], **arguments[1])
+        with global_state_kept():
+            return cls(*arguments[0], **arguments[1])
     except Exception as error:
         raise pickle.UnpicklingError(
             f"Cannot construct {cls.__name__} again ({error!r}). Make it with an id, or derive it from EzPickle."
@@ -190,5 +193,6 @@ def saved_replayed_gym_env(cls: type, arguments: Any, plain: dict[str, Any], epi
             f"Cannot restore {cls.__name__}.{', '.join(split(env)[1])}, which cannot be pickled: replaying the episode "
             f"gave results that differ from the saved ones. {ADVICE}"
         )
-    vars(env).update(plain)
+    # What the replay has made again stays, since handles may share it: CarRacing's tiles recolour its road.
+    vars(env).update({name: value for name, value in plain.items() if not same_data(vars(env).get(name, env), value)})
     return env
