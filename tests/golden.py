@@ -36,6 +36,8 @@ class Odds(rlframe.HopperEnv):
 
 
 def write(name, subject):
+    if name == "gymnasium-Ant-v5":  # It notes where Gymnasium is installed.
+        subject.env.unwrapped.fullpath = "ant.xml"
     rlframe.save(subject, path := FOLDER / f"{name}.rlf")
     plain = pickle.dumps(subject, protocol=4)
     expected = cases.carry_on(subject, STEPS)

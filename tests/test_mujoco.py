@@ -95,6 +95,34 @@ class WithHandle(rl.HopperEnv):
         self.reset()
 
 
+class Randomizer(rl.Serializable):
+    def __init__(self, env):
+        self.model, self.parts, self.env = env.model, [env.data], env
+
+
+@pytest.mark.parametrize("duplicate", [pickled, copy.deepcopy])
+def test_an_experiment_that_holds_the_model_and_data_still_shares_them(duplicate):
+    loaded = duplicate(duplicate(Randomizer(started(rl.HopperEnv()))))
+    assert loaded.model is loaded.env.model
+    assert loaded.parts[0] is loaded.env.data
+
+
+def test_closures_and_plain_containers_still_share_the_model_and_data():
+    env = rl.HopperEnv()
+    data = env.data
+    wrapped = started(rl.RewardWrapper(env, lambda *_: data.qvel[0]))
+    rl.save({"model": env.model, "env": wrapped}, "a.rlf")
+    loaded = rl.load("a.rlf")
+    assert loaded["model"] is loaded["env"].model
+    assert_identical(play(loaded["env"], 5), play(wrapped, 5))
+
+
+def test_a_model_that_no_env_owns_pickles_as_mujoco_has_it():
+    model = copy.copy(rl.HopperEnv().model)
+    assert b"rlframe" not in pickle.dumps(model)
+    assert pickled(mujoco.MjData(model)).model.nq == 6
+
+
 def test_rebuilding_a_member_needs_no_file_and_disturbs_nothing():
     shutil.copy(ROOT / "assets/hopper.xml", "mine.xml")
     env = started(WithHandle("mine.xml"))

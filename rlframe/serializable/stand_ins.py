@@ -4,6 +4,7 @@ import collections
 import copyreg
 import functools
 import io
+import operator
 import pickle
 import sys
 import types
@@ -71,6 +72,25 @@ def blank_object(cls: Any, *args: Any) -> Any:
 Finder = Callable[[Any], StandIn | None]
 
 
+_lenders: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def lend(owner: Any, part: Any) -> None:
+    """Whoever else holds `part` pickles it by `owner`'s stand-in too, and so still shares it after a load."""
+    _lenders[id(part)] = owner
+    copyreg.pickle(type(part), _reduce_lent)
+
+
+def _lent(value: Any) -> StandIn | None:
+    owner = _lenders.get(id(value))
+    return None if owner is None else owner._stand_in(value)
+
+
+def _reduce_lent(value: Any) -> Any:
+    stand_in = _lent(value)
+    return value.__reduce_ex__(2) if stand_in is None else (operator.getitem, ((stand_in,), 0))
+
+
 class Discard:
     """A file that keeps nothing, for trial runs of a pickler."""
 
@@ -97,13 +117,15 @@ class _Trial(cloudpickle.Pickler):
     def __init__(self, find: Finder) -> None:
         super().__init__(Discard(), protocol=5)
         self.find = find
-        self.needs_stand_ins = self.holds_resources = False
+        self.needs_stand_ins = self.holds_resources = self.holds_lent = False
 
     def reducer_override(self, obj: Any) -> Any:
         if obj is int:
             return NotImplemented
         if resources.reducer(obj):
             self.needs_stand_ins = self.holds_resources = True
+        elif _lent(obj):
+            self.holds_lent = True
         elif self.find(obj):
             self.needs_stand_ins = True
         elif isinstance(obj, io.TextIOWrapper):  # cloudpickle would turn it into a StringIO.
@@ -117,7 +139,7 @@ def portable(value: Any, find: Finder, _enclosing: tuple[int, ...] = ()) -> Any:
     """`value` if it pickles as it is, else a stand-in. `find` gives the owner's own stand-ins. Raises SaveError."""
     if type(value) in ATOMS or isinstance(value, StandIn):
         return value
-    if stand_in := find(value):
+    if stand_in := find(value) or _lent(value):
         return stand_in
     if isinstance(value, SavesItself) or is_bulk_data(value):
         return value
@@ -128,7 +150,8 @@ def portable(value: Any, find: Finder, _enclosing: tuple[int, ...] = ()) -> Any:
         trial.dump(value)
     except Exception as error:
         raise SaveError(str(error)) from error
-    if not trial.needs_stand_ins:
+    # Only deepcopy needs help to find a lent part, and it does not look into functions.
+    if not (trial.needs_stand_ins or (trial.holds_lent and not isinstance(value, types.FunctionType))):
         return value
     if type(value) in CONTAINERS:
         for item in value.values() if isinstance(value, dict) else value:
@@ -137,7 +160,7 @@ def portable(value: Any, find: Finder, _enclosing: tuple[int, ...] = ()) -> Any:
     elif trial.holds_resources:
         raise SaveError("it holds a lock or an open file")
     elif isinstance(value, types.FunctionType):
-        raise SaveError("it captures part of a simulation, and would get a detached copy")
+        raise SaveError("it captures a view into a simulation, and would get a detached copy")
     return StandIn.of(value, functools.partial(_reduce_holder, value, find))
 
 

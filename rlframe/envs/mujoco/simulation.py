@@ -11,7 +11,7 @@ import numpy as np
 from rlframe.envs.mujoco import models, state
 from rlframe.envs.mujoco.mjcf import ModelSource
 from rlframe.rendering.scene import Renderer
-from rlframe.serializable import SaveError, Serializable, StandIn
+from rlframe.serializable import SaveError, Serializable, StandIn, lend
 
 MAX_SANE = 1e6  # A position or velocity beyond this has diverged. MuJoCo itself lets far larger ones pass.
 INSTABILITY_WARNINGS = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADCTRL) + 1)
@@ -30,6 +30,16 @@ class Simulation(Serializable):
         self.source = source
         self.model = models.compile_model(source)
         self.data = mujoco.MjData(self.model)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if isinstance(value, mujoco.MjModel | mujoco.MjData):
+            lend(self, value)
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        super().__setstate__(saved)
+        lend(self, self.model)
+        lend(self, self.data)
 
     def has_diverged(self) -> bool:
         """Whether the state is far too large, or MuJoCo has found it so and has silently reset it."""
