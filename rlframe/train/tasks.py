@@ -30,7 +30,7 @@ SETTINGS = {
     "hopper": SearchSettings(28, 14, 0.02, 0.03, 1.0, 5_000_000),
     "half-cheetah": SearchSettings(16, 4, 0.02, 0.03, 0.0, 5_000_000),
     "ant": SearchSettings(60, 20, 0.015, 0.025, 0.05, 10_000_000),
-    "simple-humanoid": SearchSettings(60, 20, 0.015, 0.025, 0.1, 10_000_000),
+    "simple-humanoid": SearchSettings(80, 20, 0.01, 0.025, 0.15, 10_000_000),
     "inverted-double-pendulum": SearchSettings(32, 16, 0.02, 0.03, 0.0, 3_000_000),
 }
 SHORT_NAMES = {"cheetah": "half-cheetah", "humanoid": "simple-humanoid", "pendulum": "inverted-double-pendulum"}
