@@ -8,7 +8,10 @@ import tempfile
 from multiprocessing.connection import Connection
 from typing import Any
 
+import numpy as np
+
 from rlframe.checkpoint.pickling import ScriptPickler
+from rlframe.env import Step
 
 MIN_BYTES = 1 << 20
 
@@ -19,6 +22,15 @@ def shared_file() -> int:
         return os.memfd_create("rlframe-batch")
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
+
+
+class _MessagePickler(ScriptPickler):
+    """Takes a short cut for what each step sends. Pickling an array's dtype takes longer than copying its rows."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if type(obj) is np.ndarray and obj.dtype.kind in "biuf" and obj.flags.carray and obj.size:
+            return np.ndarray, (obj.shape, obj.dtype.str, pickle.PickleBuffer(obj))
+        return NotImplemented if obj is np.ndarray or obj is Step else super().reducer_override(obj)
 
 
 class Channel:
@@ -32,7 +44,7 @@ class Channel:
     def encode(self, message: Any) -> bytes:
         """Put the arrays of `message` in shared memory, and return the bytes to send."""
         file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
-        ScriptPickler(file, buffer_callback=buffers.append).dump(message)
+        _MessagePickler(file, buffer_callback=buffers.append).dump(message)
         views = [buffer.raw() for buffer in buffers]
         sizes = [len(view) for view in views]
         if sum(sizes) > len(self.memory):

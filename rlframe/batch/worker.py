@@ -1,5 +1,6 @@
 """The program of a worker process."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -20,6 +21,9 @@ def serve(socket: int, memory: int, parent: int) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
     for descriptor in (socket, memory):
         os.set_inheritable(descriptor, False)
+    with contextlib.suppress(AttributeError, OSError):
+        # Otherwise a worker that wakes takes the parent's core, before the other workers have their requests.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     channel, host = Channel(Connection(socket), memory), Host()
     try:

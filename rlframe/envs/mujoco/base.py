@@ -23,6 +23,7 @@ from rlframe.spaces import Box
 
 BIG = 1e6  # The bound of observations.
 POSITION_NOISE, VELOCITY_NOISE = 0.01, 0.1  # Standard deviations at a reset.
+BODY = int(mujoco.mjtObj.mjOBJ_BODY)
 PER_STEP_METHODS = ("step", "reset", "get_current_obs", "forward_dynamics", "inject_action_noise", "set_state")
 
 
@@ -247,7 +248,7 @@ class MujocoEnv(Env):
 
     def _body_id(self, name: str) -> int:
         model = self._sim.model
-        index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, name)
+        index = mujoco.mj_name2id(model, BODY, name)
         if index < 0:
             raise ValueError(
                 f"body_name must be one of {[model.body(i).name for i in range(model.nbody)]}, got {name!r}"
