@@ -7,8 +7,8 @@ ISOLATE ?=
 
 .PHONY: demo test test-all lint bench
 
-demo: $(VENV)/.core
-	$(BIN)/rlframe train hopper --dir runs/demo
+demo: $(VENV)/.video
+	$(BIN)/rlframe train hopper --dir runs/demo --iterations 225
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2 -m "not heavy"
@@ -26,10 +26,6 @@ bench: $(VENV)/.bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/.core: setup.py | $(BIN)/python
-	$(PIP) -e .
-	touch $@
 
 $(VENV)/.%: setup.py | $(BIN)/python
 	$(PIP) -e ".[$*]"

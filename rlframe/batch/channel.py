@@ -29,7 +29,7 @@ class _MessagePickler(ScriptPickler):
 
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is np.ndarray and obj.dtype.kind in "biuf" and obj.flags.carray and obj.size:
-            return np.ndarray, (obj.shape, obj.dtype.str, pickle.PickleBuffer(obj))
+            return np.ndarray, (obj.shape, obj.dtype.str, pickle.PickleBuffer(obj.data))
         return NotImplemented if obj is np.ndarray or obj is Step else super().reducer_override(obj)
 
 

@@ -31,8 +31,8 @@ class ModelSource:
     """MJCF text, and the contents of the files that it names. Nothing in it refers to the disk."""
 
     name: str
-    xml: str
-    files: tuple[tuple[str, bytes], ...] = ()
+    xml: str = dataclasses.field(repr=False)
+    files: tuple[tuple[str, bytes], ...] = dataclasses.field(default=(), repr=False)
 
     def extended(self, section: str) -> "ModelSource":
         """This model with one more top-level section at its end."""
