@@ -4,7 +4,7 @@ import statistics
 import time
 from pathlib import Path
 
-ROUNDS = 11
+ROUNDS = 21
 
 
 def timed(work, items, per=1):
@@ -20,9 +20,13 @@ def timed(work, items, per=1):
 
 
 def medians(*contestants, rounds=ROUNDS):
-    """Each contestant's median over interleaved rounds, after one round that does not count."""
-    results = [[contestant() for contestant in contestants] for _ in range(rounds + 1)]
-    return [statistics.median(column) for column in zip(*results[1:], strict=True)]
+    """The first contestant's median over interleaved rounds, and the others' by their median ratio to it.
+
+    Ratios are taken within a round, since the machine's speed drifts between rounds. One more round warms up.
+    """
+    results = [[contestant() for contestant in contestants] for _ in range(rounds + 1)][1:]
+    first = statistics.median(row[0] for row in results)
+    return [first * statistics.median(row[i] / row[0] for row in results) for i in range(len(contestants))]
 
 
 def table(header, rows):

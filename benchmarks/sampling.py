@@ -61,7 +61,7 @@ def against_the_limit():
             states.append(physics.batch.state.copy())
             batch.step(action)
         bare = [bare_physics(robot(), physics.stage, states, actions, persistent) for persistent in (False, True)]
-        ours, *limits = medians(timed(batch.step, actions, MEMBERS), *bare, *map(without_profiler, bare), rounds=7)
+        ours, *limits = medians(timed(batch.step, actions, MEMBERS), *bare, *map(without_profiler, bare))
         plain, quick = min(limits[:2]), min(limits[2:])
         rows.append([name_of(robot), ours, plain, ours / plain, quick, ours / quick])
     table(["task", "rlframe", "mujoco.batch", "ratio", "with its profiler off too", "ratio"], rows)
