@@ -31,8 +31,13 @@ class Odds(rlframe.HopperEnv):
         self.schedules = rlframe.CappedCubicVideoSchedule(), rlframe.FixedIntervalVideoSchedule(2)
         self.policy = rlframe.LinearPolicy(Point().spec, np.eye(2), np.zeros(2), np.ones(2))
         self.recorded = rlframe.GymEnv("CartPole-v1", log_dir="/nonexistent", record_log=True)
-        self.for_torch = rlframe.ToTorch(Point())  # Writing it needs PyTorch; opening it does not.
         self.large = np.arange(20_000.0) % 7
+
+
+def odds():
+    env = Odds()
+    env.for_torch = rlframe.ToTorch(Point())  # Not in the constructor, which runs on load: that would need PyTorch.
+    return rlframe.TimeLimit(env, 9)
 
 
 def write(name, subject):
@@ -50,7 +55,7 @@ def main():
     for name in [*NAMES, "odds"]:
         if not (FOLDER / f"{name}.gz").exists():
             np.random.seed(0)
-            write(name, rlframe.TimeLimit(Odds(), 9) if name == "odds" else cases.begin(name))
+            write(name, odds() if name == "odds" else cases.begin(name))
     if not (FOLDER / "folder").exists():
         with rlframe.Checkpointer(FOLDER / "folder") as checkpoints:
             checkpoints.save({"values": np.full(1 << 20, 3, np.uint8)})
