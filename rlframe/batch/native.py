@@ -114,8 +114,7 @@ class NativeMembers(Members):
     def _initial_states(self, ids: Array, arguments: dict[str, list[Any]]) -> tuple[Any, Any]:
         """The general case: the user's hook, with each member's own streams and `per_member` values."""
         env, model = self.env, self.env.model
-        if unknown := arguments.keys() - {"init_state", *env.per_member}:
-            raise TypeError(f"reset() got {sorted(unknown)}, which {type(env).__name__}.per_member does not list")
+        env._check_reset_keywords(arguments)
         given = [
             None if value is None else finite_array("init_state", value, (model.nq + model.nv,))
             for value in arguments.get("init_state", [None] * len(ids))

@@ -117,11 +117,13 @@ class NativePhysics(Serializable):
 
     def _model(self) -> Any:
         sensors = "".join(sensor for sensor, fields in _TRIGGERS.items() if fields & self.reads)
-        source, model = self.sim.source, copy.copy(self.sim.model)
         if sensors:
+            source = self.sim.source
             model = models.compile_model(source.extended(f"<sensor>{sensors}</sensor>"))
             models.apply_edits(model, models.find_edits(self.sim.model, models.pristine(source)))
             model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+        else:
+            model = copy.copy(self.sim.model)
         if not (model.npair or model.nflex or model.geom_contype.any()):  # Nothing can collide, so do not look.
             model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
         return model

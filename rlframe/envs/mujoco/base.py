@@ -3,7 +3,7 @@
 import copy
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import mujoco
@@ -158,8 +158,7 @@ class MujocoEnv(Env):
     def reset(self, init_state: Any = None, **attributes: Any) -> Array:
         """Start an episode, from `init_state` (qpos followed by qvel) if given. Keywords are `per_member` values."""
         model = self._sim.model
-        if unknown := attributes and attributes.keys() - set(self.per_member):
-            raise TypeError(f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list")
+        self._check_reset_keywords(attributes)
         if init_state is not None:
             init_state = finite_array("init_state", init_state, (model.nq + model.nv,))
         for name, value in attributes.items():
@@ -286,6 +285,10 @@ class MujocoEnv(Env):
 
     def _checked_action(self, action: Any) -> Array:
         return finite_array("action", action, self._sim.data.ctrl.shape)
+
+    def _check_reset_keywords(self, names: Iterable[str]) -> None:
+        if unknown := [name for name in names if name != "init_state" and name not in self.per_member]:
+            raise TypeError(f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list")
 
     def _recover(self, qpos: Array, qvel: Array) -> None:
         self._divergences += 1
