@@ -46,9 +46,18 @@ def positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def all_true(mask: Array) -> bool:
+    """`mask.all()`, three times as fast for the small arrays of one step."""
+    return b"\0" not in mask.tobytes()
+
+
+def any_true(mask: Array) -> bool:
+    """`mask.any()`, likewise."""
+    return b"\1" in mask.tobytes()
+
+
 def all_finite(values: Array) -> bool:
-    # For the small arrays of one step this is three times as fast as `.all()`.
-    return b"\0" not in np.isfinite(values).tobytes()
+    return all_true(np.isfinite(values))
 
 
 def shaped_array(name: str, value: Any, shape: tuple[int, ...]) -> Array:

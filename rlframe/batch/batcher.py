@@ -13,7 +13,7 @@ from rlframe.batch import placement
 from rlframe.batch.backends import Backend
 from rlframe.batch.members import active_actions, widened
 from rlframe.batch.recipe import Recipe, member_seeds, seed_among
-from rlframe.checks import Array, count, optional_count, row_mask
+from rlframe.checks import Array, any_true, count, optional_count, row_mask
 from rlframe.env import SPACES, TRUNCATED, Env, Step, default
 from rlframe.randomness import resolve_seed
 
@@ -119,7 +119,7 @@ class EnvBatcher(Env):
         ending = self._ending
         ids, steps = (~self._dones).nonzero()[0], self._steps + 1
         actions = active_actions(self.action_space, actions, ids, self.n)
-        if self.max_path_length is not None and b"\1" in (late := steps >= self.max_path_length).tobytes():
+        if self.max_path_length is not None and any_true(late := steps >= self.max_path_length):
             ending = late if ending is None else late | ending
         result = widened(self._advance(ids, actions, None if ending is None else ending[ids]), ids, self.n)
         steps[result.done] = 0

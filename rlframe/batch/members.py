@@ -166,7 +166,7 @@ def active_actions(space: Space, actions: Any, ids: Array, n: int) -> Any:
 def widened(step: Step, ids: Array, n: int) -> Step:
     """The `step` of the members `ids` among all `n`. The others are done, and zero."""
     if len(ids) == n:
-        step.info["active"] = ids >= 0
+        step.info["active"] = np.ones(n, bool)
         return step
     observations, rewards, goes_on, info = trees.spread((step.observation, step.reward, ~step.done, step.info), ids, n)
     return Step(observations, rewards, ~goes_on, info, active=trees.spread(np.ones(len(ids), bool), ids, n))

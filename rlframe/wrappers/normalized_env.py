@@ -82,7 +82,7 @@ class NormalizedEnv(Normalizer):
             if self.is_training and len(rows):
                 mean, var = _moved(self._reward_mean, self._reward_var, rows, self._reward_alpha)
                 self._reward_mean, self._reward_var = float(mean), float(var)
-            return rewards / (math.sqrt(self._reward_var) + EPSILON) * self._scale_reward
+            rewards = rewards / (math.sqrt(self._reward_var) + EPSILON)
         return rewards * self._scale_reward
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rlframe.checks import Array, all_finite
+from rlframe.checks import Array, all_finite, all_true
 from rlframe.env import Step
 from rlframe.proxy import ProxyEnv
 from rlframe.spaces import Box
@@ -55,7 +55,7 @@ class Normalizer(ProxyEnv):
     def step(self, action: Any) -> Step:
         observation, reward, done, info = self._wrapped_env.step(self._inner_action(action))
         info = {"raw_reward": reward, **info}
-        active = None if self._n is None or b"\0" not in info["active"].tobytes() else info["active"]
+        active = None if self._n is None or all_true(info["active"]) else info["active"]
         if self._normalize_reward and not all_finite(reward):
             raise ValueError(f"{type(self).__name__} got a reward that is not finite: {reward}")
         if self._normalize_obs:

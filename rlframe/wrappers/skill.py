@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 
 from rlframe import trees
-from rlframe.checks import Array, count
+from rlframe.checks import Array, all_true, count
 from rlframe.env import Step
 from rlframe.spaces import Box
 from rlframe.wrappers.reward import RewardWrapper
@@ -62,7 +62,7 @@ class SkillEnv(RewardWrapper):
             info["skill"] = self._z
             return Step(self._joined(observation, self._z), reward, done, info)
         active = info["active"]
-        self._active = active.copy() if b"\0" in active.tobytes() else None
+        self._active = None if all_true(active) else active.copy()
         info["skill"] = self._z.copy() if self._active is None else self._z * active
         self._final_z = self._z
         if (final := info.get("final_observation")) is not None:

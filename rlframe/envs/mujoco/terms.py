@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from rlframe.checks import Array
+from rlframe.checks import Array, any_true
 
 Physics: TypeAlias = Any
 """An MjData, or in a native batch an object with the same field names and a leading axis on each."""
@@ -44,7 +44,7 @@ def any_beyond(values: Array, limit: float) -> Any:
     if values.ndim == 1:
         return np.bool_(max(map(abs, values.tolist())) >= limit)
     beyond = np.abs(values) >= limit
-    return beyond.any(axis=-1) if b"\1" in beyond.tobytes() else np.False_
+    return beyond.any(axis=-1) if any_true(beyond) else np.False_
 
 
 def within(value: Array, low: float, high: float) -> Array:
