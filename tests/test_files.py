@@ -75,7 +75,7 @@ def test_each_kind_of_damage_is_named(good):
     assert_refused(good + b"x", "extra bytes")
     assert_refused(b"iteration,env_steps\n", "not a checkpoint")
     assert_refused(pickle.dumps([Tripwire(), 1])[:-2], "not a checkpoint")
-    assert_refused(resealed(good, version=2), "format version 2, newer")
+    assert_refused(resealed(good, version=3), "format version 3, newer")
     assert_refused(resealed(good, manifest_size=1 << 40), "limit")
     assert_refused(resealed(good, edit=lambda m: m["pickle"].update(chunks=["../x"])), "malformed")
     Path("fine.rlf").write_bytes(resealed(good))
@@ -195,7 +195,7 @@ def test_inspect_verifies_and_unpickles_nothing():
     rl.save([Tripwire(), rl.HopperEnv(alive_coeff=3)], "a.rlf")
     assert "alive_coeff=3" in command("inspect", "a.rlf").stdout
     found = json.loads(command("inspect", "a.rlf", "--json").stdout)
-    assert (found["format_version"], found["versions"]["numpy"]) == (1, np.__version__)
+    assert (found["format_version"], found["versions"]["numpy"]) == (2, np.__version__)
     assert found["classes"][0]["class"] == "rlframe.HopperEnv"
     with open("a.rlf", "r+b") as file:
         file.seek(100)

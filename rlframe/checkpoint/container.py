@@ -13,7 +13,7 @@ import xxhash
 from rlframe.checkpoint.errors import CheckpointError, Damaged
 
 MAGIC = b"\x89RLFRAME"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHUNK_BYTES = 1 << 20
 MAX_MANIFEST_BYTES = 64 << 20  # Lists about a terabyte of chunks.
 CHUNK_FOLDER = "chunks"
