@@ -1,17 +1,31 @@
-"""Writes the golden files that are missing. Those that exist are promises, and are never written again."""
+"""Writes the golden files that are missing. Those that exist are promises, and are never written again.
+
+`python tests/golden_script.py write` writes those that hold a script's classes.
+"""
 
 import gzip
+import os
 import pickle
+import sys
+import tempfile
 import threading
+import types
 from pathlib import Path
 
 import cases
+import cloudpickle
+import gymnasium
+import mujoco
 import numpy as np
-from subjects import Point
+from subjects import Point, Troublesome
+from support import command, started
 
 import rlframe
 
-FOLDER = Path(__file__).parent / "data" / "golden"
+FOLDER = Path(__file__).resolve().parent / "data" / "golden"
+SCRIPT_FOLDER = FOLDER / "script"  # Files that hold bytecode.
+VALUES_FOLDER = FOLDER / "values"  # Files that hold something other than an env.
+TRAIN_ARGUMENTS = ("train", "inverted-double-pendulum", "--seed", 3)
 STEPS = 3
 # Of the envs that only differ in the other library's class, one of each family.
 OTHER_SUITES = ("CartPole-v1", "Ant-v5", "LunarLander-v3", "finger-spin")
@@ -40,25 +54,198 @@ def odds():
     return rlframe.TimeLimit(env, 9)
 
 
+class Geared(rlframe.HopperEnv):
+    """At version 1, `gear` was a percentage."""
+
+    state_version = 2
+
+    def __init__(self):
+        super().__init__(seed=0)
+        self.gear = 0.5
+
+    @staticmethod
+    def migrate_state(state, version):
+        state["gear"] /= 100
+
+    def step(self, action):
+        return super().step(self.gear * action)
+
+
+class Bonus(rlframe.NormalizedEnv):
+    """At version 1, `bonus` was a percentage."""
+
+    state_version = 2
+
+    def __init__(self, env):
+        super().__init__(env, normalize_obs=True)
+        self.bonus = 0.25
+
+    @staticmethod
+    def migrate_state(state, version):
+        state["bonus"] /= 100
+
+    def step(self, action):
+        observation, reward, done, info = super().step(action)
+        return rlframe.Step(observation, reward + self.bonus, done, **info)
+
+
+class Tally(gymnasium.Env):
+    """Keeps its count where pickle cannot reach it."""
+
+    observation_space = gymnasium.spaces.Box(0, np.inf, (1,), np.float64)
+    action_space = gymnasium.spaces.Discrete(3)
+
+    def __init__(self):
+        self.count_from(0)
+
+    def count_from(self, start):
+        self.numbers = (number for number in range(start, sys.maxsize))
+
+    def upcoming(self):
+        self.count_from(number := next(self.numbers))
+        return number
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1), {}
+
+    def step(self, action):
+        return np.array([float(next(self.numbers))]), self.np_random.random(), False, False, {}
+
+
+rlframe.register_gym_state(Tally, Tally.upcoming, Tally.count_from)
+
+MORE_ENVS = {
+    "odds": odds,
+    "state-version-2": lambda: started(Bonus(Geared()), 20),
+    "registered-gym-state": lambda: started(rlframe.GymEnv(Tally()), 20),
+}
+
+
+class Holder(rlframe.Serializable):
+    def __init__(self):
+        self.log, self.out, self.err = open(os.devnull, "w"), sys.stdout, sys.stderr  # noqa: SIM115
+        with open(os.devnull, "rb") as self.closed:
+            self.lock = threading.RLock()
+
+
+def member_error():
+    batch = rlframe.EnvBatcher(Troublesome, n=2, backend="serial")
+    batch.reset()
+    batch.set_attr("trouble", [None, "raise"])
+    try:
+        batch.step(np.zeros((2, 2)))
+    except rlframe.MemberError as error:
+        error.args = (str(error).partition("\n")[0],)  # The traceback has this machine's paths.
+        return error
+
+
+def with_renderer():
+    """Needs MUJOCO_GL set, on a machine without a display."""
+    env = rlframe.HopperEnv(seed=0)
+    env.camera = mujoco.Renderer(env.model, 24, 32)
+    return env
+
+
+def large_tensor():
+    import torch
+
+    return {"large": torch.arange(1 << 19, dtype=torch.float32) % 7, "small": torch.ones(3, requires_grad=True)}
+
+
+VALUES = {
+    "files": Holder,
+    "member-error": member_error,
+    "renderer": with_renderer,
+    "vector-spec": lambda: gymnasium.spec("rlframe/Hopper-v0"),
+    "base-class": lambda: rlframe.Env.__base__,
+    "global-stream": rlframe.compat.HopperEnv,
+    "tensor": large_tensor,
+}
+
+
+def saved_forms(subject, dumps=pickle.dumps):
+    with tempfile.TemporaryDirectory() as folder:
+        rlframe.save(subject, path := Path(folder, "golden.rlf"))
+        return {"checkpoint": path.read_bytes(), "pickle": dumps(subject, protocol=4)}
+
+
+def pack(path, content):
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(gzip.compress(pickle.dumps(content, protocol=4), mtime=0))
+
+
+def unpack(path):
+    """The content of a golden file. Its checkpoint is put in the working folder, as golden.rlf."""
+    content = pickle.loads(gzip.decompress(path.read_bytes()))
+    Path("golden.rlf").write_bytes(content["checkpoint"])
+    return content
+
+
+def both_forms(path):
+    plain = unpack(path)["pickle"]
+    return rlframe.load("golden.rlf"), pickle.loads(plain)
+
+
+def assert_close(found, expected, tolerance):
+    if isinstance(expected, dict):
+        found, expected = [found[key] for key in expected], list(expected.values())
+    if isinstance(expected, list | tuple):
+        for a, b in zip(found, expected, strict=True):
+            assert_close(a, b, tolerance)
+    else:
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=tolerance)
+
+
+def opened(path):
+    """What the checkpoint and the pickle of a golden file hold, after each has carried on as it should."""
+    expected, forms = unpack(path)["expected"], both_forms(path)
+    for loaded in forms:
+        assert_close(cases.carry_on(loaded, STEPS), expected, 1e-5)
+    return forms
+
+
 def write(name, subject):
     if name == "gymnasium-Ant-v5":  # It notes where Gymnasium is installed.
         subject.env.unwrapped.fullpath = "ant.xml"
-    rlframe.save(subject, path := FOLDER / f"{name}.rlf")
-    plain = pickle.dumps(subject, protocol=4)
-    expected = cases.carry_on(subject, STEPS)
-    content = {"checkpoint": path.read_bytes(), "pickle": plain, "expected": expected}
-    path.unlink()
-    (FOLDER / f"{name}.gz").write_bytes(gzip.compress(pickle.dumps(content, protocol=4), mtime=0))
+    pack(FOLDER / f"{name}.gz", saved_forms(subject) | {"expected": cases.carry_on(subject, STEPS)})
+
+
+def write_script_files(makers, a_class):
+    leave_folders_out_of_bytecode()
+    for name, make in (makers | {"class": lambda: a_class}).items():
+        if not (path := SCRIPT_FOLDER / f"{name}.gz").exists():
+            np.random.seed(0)
+            content = saved_forms(subject := make(), cloudpickle.dumps) | {"python": sys.version_info[:2]}
+            env = started(subject(seed=1)) if name == "class" else subject
+            pack(path, content | {"expected": cases.carry_on(env, STEPS)})
+
+
+def leave_folders_out_of_bytecode():
+    """A function that is saved by value notes the full path of its file."""
+    table = cloudpickle.Pickler.dispatch_table
+    reduce = table[types.CodeType]
+    table[types.CodeType] = lambda code: reduce(code.replace(co_filename=Path(code.co_filename).name))
+    for module in map(sys.modules.get, ("__main__", "dataclasses", "reprlib", "rlframe.envs.mujoco.base")):
+        module.__file__ = Path(module.__file__).name
 
 
 def main():
-    for name in [*NAMES, "odds"]:
+    for name in [*NAMES, *MORE_ENVS]:
         if not (FOLDER / f"{name}.gz").exists():
             np.random.seed(0)
-            write(name, odds() if name == "odds" else cases.begin(name))
+            write(name, MORE_ENVS[name]() if name in MORE_ENVS else cases.begin(name))
+    for name, make in VALUES.items():
+        if not (path := VALUES_FOLDER / f"{name}.gz").exists():
+            pack(path, saved_forms(make()))
     if not (FOLDER / "folder").exists():
         with rlframe.Checkpointer(FOLDER / "folder") as checkpoints:
             checkpoints.save({"values": np.full(1 << 20, 3, np.uint8)})
+    if not (FOLDER / "train").exists():
+        command(*TRAIN_ARGUMENTS, "--iterations", 2, "--dir", FOLDER / "train", cwd=FOLDER)
+        search = rlframe.load(FOLDER / "train")
+        search.iterate()
+        np.save(FOLDER / "train-next-weights.npy", search.weights)
 
 
 if __name__ == "__main__":

@@ -1,37 +1,27 @@
 """Files written by released versions must keep opening, and carry on as they did."""
 
-import gzip
 import pickle
+import shutil
+import sys
 from pathlib import Path
 
 import cases
 import golden
+import gymnasium
 import numpy as np
 import pytest
-from support import require_rendering
+from golden import assert_close, unpack
+from support import TESTS, command, python, require, require_rendering, run_script, started
 
 import rlframe
+from rlframe import saved_names
 from rlframe.checkpoint.files import verified_manifest
+from rlframe.rendering import gl
 
 FILES = sorted(golden.FOLDER.glob("*.gz"))
+SCRIPT_ENVS = sorted(path.stem for path in golden.SCRIPT_FOLDER.glob("*.gz") if path.stem != "class")
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*trajectories may differ", "ignore::DeprecationWarning")
-
-
-def unpack(path):
-    content = pickle.loads(gzip.decompress(path.read_bytes()))
-    Path("golden.rlf").write_bytes(content["checkpoint"])
-    return content
-
-
-def assert_close(found, expected, tolerance):
-    if isinstance(expected, dict):
-        found, expected = [found[key] for key in expected], list(expected.values())
-    if isinstance(expected, list | tuple):
-        for a, b in zip(found, expected, strict=True):
-            assert_close(a, b, tolerance)
-    else:
-        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=tolerance)
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
@@ -67,3 +57,117 @@ def test_a_golden_folder_opens():
     run = rlframe.load(golden.FOLDER / "folder")
     assert (run["values"] == 3).all()
     assert run["values"].shape == (1 << 20,)
+
+
+def test_every_saved_name_is_in_a_golden_file():
+    """A pickle spells a name as its length and its letters: alone after the module's, or as `rlframe:Name`."""
+    contents = [unpack(path) for path in golden.FOLDER.rglob("*.gz")]
+    saved = b"".join(content[form] for content in contents for form in ("checkpoint", "pickle"))
+
+    def is_held(name):
+        return any(pickle.SHORT_BINUNICODE + bytes([len(s)]) + s.encode() in saved for s in (name, f"rlframe:{name}"))
+
+    assert [each.__name__ for each in saved_names.SAVED if not is_held(each.__name__)] == []
+
+
+def script_file(name):
+    path = golden.SCRIPT_FOLDER / f"{name}.gz"
+    require(unpack(path)["python"] == sys.version_info[:2], "bytecode runs only on the Python that wrote it")
+    return path
+
+
+@pytest.mark.parametrize("name", SCRIPT_ENVS)
+def test_a_scripts_classes_carry_on_from_their_saved_bytecode(name):
+    assert len(golden.opened(script_file(name))) == 2
+
+
+def test_a_script_opens_its_golden_files_with_its_own_classes():
+    names = [script_file(name).stem for name in SCRIPT_ENVS]
+    assert python(TESTS / "golden_script.py", "open", *names).stdout.split() == ["opened", *names]
+
+
+@pytest.mark.parametrize("name", ["TiredHopper", "ReachingAnt"])
+def test_a_saved_step_ends_the_episode_when_the_physics_diverges(name):
+    for env in golden.both_forms(script_file(name)):
+        env.data.qvel[:] = 1e9
+        observation, reward, done, info = env.step(np.zeros(env.action_dim))
+        assert (reward, done, info["diverged"]) == (0, True, True)
+        assert np.isfinite(observation).all()
+        env.reset()
+        assert not env.step(np.zeros(env.action_dim)).info.get("diverged")
+
+
+def test_a_scripts_batched_class_stays_native_and_keeps_its_members_values():
+    for batch in golden.both_forms(script_file("batch-PacedCheetah")):
+        assert batch.backend == "native"
+        assert list(batch.get_attr("pace")) == [0.5, 1.0, 1.5]
+
+
+def test_a_saved_class_makes_new_envs():
+    for cls in golden.both_forms(path := script_file("class")):
+        assert_close(cases.carry_on(started(cls(seed=1)), golden.STEPS), unpack(path)["expected"], 1e-5)
+
+
+def test_a_golden_run_of_the_trainer_goes_on():
+    shutil.copytree(golden.FOLDER / "train", "run")
+    rows = Path("run/progress.csv").read_text().splitlines()
+    assert "after iteration 2" in command(*golden.TRAIN_ARGUMENTS, "--iterations", 3, "--dir", "run").stdout
+    assert_close(rlframe.load("run").weights, np.load(golden.FOLDER / "train-next-weights.npy"), 1e-5)
+    assert len(Path("run/progress.csv").read_text().splitlines()) == len(rows) + 1
+
+
+def values(name):
+    return golden.both_forms(golden.VALUES_FOLDER / f"{name}.gz")
+
+
+def test_golden_files_and_locks_come_back():
+    for holder in values("files"):
+        with holder.log, holder.lock, holder.lock:
+            assert holder.log.write("row") == 3
+        assert (holder.out, holder.err, holder.closed.closed) == (sys.stdout, sys.stderr, True)
+
+
+def test_a_golden_member_error_keeps_its_index_and_kind():
+    for error in values("member-error"):
+        assert isinstance(error, rlframe.MemberError) and isinstance(error, KeyError)
+        assert error.index == 1
+
+
+def test_a_golden_renderer_draws():
+    require_rendering()
+    script = """
+        import golden
+        for env in golden.both_forms(golden.VALUES_FOLDER / "renderer.gz"):
+            env.camera.update_scene(env.data)
+            print(env.camera.render().shape)
+            env.camera.close()
+    """
+    assert run_script(script, env={"MUJOCO_GL": gl.backend()}).splitlines() == ["(24, 32, 3)"] * 2
+
+
+def test_a_golden_spec_makes_envs_and_batches():
+    for spec in values("vector-spec"):
+        assert gymnasium.make(spec).reset()[0].ndim == 1
+        assert len(gymnasium.make_vec(spec, 2).reset()[0]) == 2
+
+
+def test_a_golden_env_of_the_old_kind_still_draws_from_the_global_stream():
+    starts = []
+    for env in values("global-stream"):
+        for seed in (0, 1):
+            np.random.seed(seed)
+            starts.append(env.reset().tolist())
+    assert starts[0] == starts[2] != starts[1] == starts[3]
+
+
+def test_the_golden_base_class_is_still_that_of_envs():
+    assert all(issubclass(rlframe.Env, base) for base in values("base-class"))
+
+
+@pytest.mark.heavy
+def test_golden_tensors_open():
+    import torch
+
+    for saved in values("tensor"):
+        assert torch.equal(saved["large"], golden.large_tensor()["large"])
+        assert saved["small"].requires_grad
