@@ -16,6 +16,7 @@ MAGIC = b"\x89RLFRAME"
 FORMAT_VERSION = 2
 CHUNK_BYTES = 1 << 20
 MAX_MANIFEST_BYTES = 64 << 20  # Lists about a terabyte of chunks.
+SPARE_FILE = "newest.rlspare"  # A second copy of the checkpoint file, in a folder that keeps only one.
 CHUNK_FOLDER = "chunks"
 CHUNK_NAME = re.compile(r"[0-9a-f]{32}\.rlchunk")
 

@@ -92,9 +92,10 @@ def newest_good(folder: Path, read: Callable[[container.Reader], T]) -> T:
     """What `read` makes of the newest checkpoint in `folder` that is not damaged."""
     while True:
         paths = list(numbered_files(folder).values())
+        faults = [] if paths else [f"The checkpoint in {folder} is missing"]
+        paths += folder.glob(container.SPARE_FILE)
         if not paths:
             raise CheckpointError(f"{folder} holds no checkpoint")
-        faults: list[str] = []
         for path in paths:
             try:
                 with open(path, "rb") as file:
@@ -106,8 +107,9 @@ def newest_good(folder: Path, read: Callable[[container.Reader], T]) -> T:
                     raise
                 faults.append(str(error))
             else:
+                which = "spare copy" if path.name == container.SPARE_FILE else "earlier"
                 for fault in faults:
-                    warnings.warn(f"{fault}. Using the earlier {path.name}.", stacklevel=3)
+                    warnings.warn(f"{fault}. Using the {which} {path.name}.", stacklevel=3)
                 return result
         else:
             raise CheckpointError(f"All checkpoints in {folder} are damaged. " + "; ".join(faults))
