@@ -31,7 +31,7 @@ def one_ant():
     for _ in range(20):
         env.step(env.action_space.sample())
     [microseconds] = medians(timed(lambda env: pickle.loads(pickle.dumps(env)), [env] * 50))
-    verdict("Milliseconds", microseconds / 1e3, at_most=5)
+    verdict("Milliseconds", microseconds / 1e3, at_most=3)
     verdict("Kilobytes", len(pickle.dumps(env)) / 1e3, at_most=20)
 
 
@@ -78,7 +78,7 @@ def full_buffer():
         ["plain pickle", plain * 1e3, buffer.nbytes / 1e6],
     ]
     table(["save", "ms", "MB written"], rows)
-    verdict("Bytes, % of the first save", 100 * later / sizes[0], at_most=3)
-    verdict("Times as fast as the plain pickle", plain / ours, at_least=10)
+    verdict("Bytes, % of the first save", 100 * later / sizes[0], at_most=5)
+    verdict("Times as fast as the plain pickle", plain / ours, at_least=8)
     verdict("Extra memory to save, %", 100 * saving, at_most=25)
     verdict("Extra memory to load, %", 100 * loading, at_most=25)

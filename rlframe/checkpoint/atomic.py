@@ -1,6 +1,7 @@
 """Writing a file so that readers, and whatever survives a crash, see either the old one or the whole new one."""
 
 import contextlib
+import errno
 import fcntl
 import os
 import re
@@ -9,10 +10,32 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from rlframe.checkpoint.errors import WriteFailed, WriteForbidden
+
 TEMPORARY = re.compile(r"\.(?P<target>.+)\.[0-9a-f]{8}\.rlframe-tmp")
 MAX_NAME_IN_TEMPORARY = 50  # Characters; leaves room for the suffix within a file name's 255 bytes.
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+
 _being_written: set[str] = set()
+
+
+@contextlib.contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Makes the error of a full or read-only disk name `folder`, and say what to do."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or error.errno not in NO_ROOM + READ_ONLY:
+            raise
+        advice = "Make room" if error.errno in NO_ROOM else "Make it writable"
+        kind = WriteForbidden if isinstance(error, PermissionError) else WriteFailed
+        raise kind(
+            error.errno,
+            f"Cannot write to {folder}: {os.strerror(error.errno)}. What was saved before is unharmed. "
+            f"{advice}, or use another folder.",
+        ) from (error.__cause__ if isinstance(error, WriteFailed) else error)
 
 
 @contextlib.contextmanager
@@ -21,7 +44,7 @@ def replacing(path: Path, *, sync_folder: bool = True) -> Iterator[BinaryIO]:
     temporary = path.with_name(f".{path.name[:MAX_NAME_IN_TEMPORARY]}.{secrets.token_hex(4)}.rlframe-tmp")
     _being_written.add(temporary.name)
     try:
-        with open(temporary, "xb") as file:
+        with writing_to(path.parent), open(temporary, "xb") as file:
             with contextlib.suppress(OSError):  # Some network file systems have no locks.
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield file
@@ -29,7 +52,8 @@ def replacing(path: Path, *, sync_folder: bool = True) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
             os.replace(temporary, path)
     except BaseException:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # A read-only disk refuses this too.
+            temporary.unlink()
         raise
     finally:
         _being_written.discard(temporary.name)
@@ -49,7 +73,8 @@ def sync(folder: Path) -> None:
 def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
+        with writing_to(folder):
+            folder.mkdir(exist_ok=True)
         sync(folder.parent)
 
 

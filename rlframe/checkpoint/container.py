@@ -2,34 +2,25 @@
 
 import json
 import os
-import re
 import struct
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import xxhash
 
-from rlframe.checkpoint.errors import CheckpointError, Damaged
+from rlframe.checkpoint import chunks
+from rlframe.checkpoint.chunks import CHUNK_BYTES, checksum
+from rlframe.checkpoint.errors import CheckpointError, ChunkRebuilt, Damaged
 
 MAGIC = b"\x89RLFRAME"
 FORMAT_VERSION = 2
-CHUNK_BYTES = 1 << 20
 MAX_MANIFEST_BYTES = 64 << 20  # Lists about a terabyte of chunks.
 SPARE_FILE = "newest.rlspare"  # A second copy of the checkpoint file, in a folder that keeps only one.
-CHUNK_FOLDER = "chunks"
-CHUNK_NAME = re.compile(r"[0-9a-f]{32}\.rlchunk")
 
 _FIELDS = struct.Struct("<8sIQQ16s")  # Magic, format version, the manifest's offset, size and checksum.
 HEADER_BYTES = _FIELDS.size + 16
-
-
-def checksum(data: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(data)
-
-
-def chunk_path(folder: Path, name: str) -> Path:
-    return folder / CHUNK_FOLDER / f"{name}.rlchunk"
 
 
 def resembles_checkpoint(start: bytes) -> bool:
@@ -66,6 +57,7 @@ class Reader:
     def __init__(self, file: BinaryIO, path: Path) -> None:
         self.file = file
         self.path = path
+        self.rebuilt: set[str] = set()  # The shared chunks that had to be read from parity.
         self.manifest = self._read_manifest()
 
     def blobs(self) -> list[dict[str, Any]]:
@@ -92,22 +84,48 @@ class Reader:
 
     def _read_chunk(self, name: str, target: memoryview) -> None:
         offset = self.manifest["offsets"].get(name)
-        if offset is not None:
+        if offset is None:
+            self._read_shared_chunk(name, target)
+        elif self._fill(target, offset) != len(target) or checksum(target) != name:
+            raise self._damaged(f"the checksum of the data at byte {offset} does not match")
+
+    def _read_shared_chunk(self, name: str, target: memoryview) -> None:
+        run = self.path.resolve().parent
+        where = chunks.shelves(run)[0].path(name)
+        try:
+            with open(where, "rb") as file:
+                if file.readinto(target) == len(target) and not file.read(1) and checksum(target) == name:
+                    return
+            fault = f"the checksum of {where} does not match"
+        except OSError as error:
+            if error.errno not in chunks.LOST:
+                raise
+            fault = f"{where} is missing" if isinstance(error, FileNotFoundError) else f"{where}: {error.strerror}"
+        content = chunks.rebuilt(run, name)
+        if content is None or len(content) != len(target):
+            raise self._damaged(f"{fault}, and no parity rebuilds it (a run's checkpoints need their whole folder)")
+        target[:] = content
+        if name not in self.rebuilt:
+            self.rebuilt.add(name)
+            advice = "It was rebuilt from parity, exactly, and the next save mends the folder."
+            warnings.warn(f"A chunk of {self.path} is damaged: {fault}. {advice}", ChunkRebuilt, stacklevel=2)
+
+    def _fill(self, target: memoryview, offset: int) -> int:
+        """Read from `offset` into `target`, and return the number of bytes. A bad sector counts as damage."""
+        try:
             self.file.seek(offset)
-            whole, where = self.file.readinto(target) == len(target), f"the data at byte {offset}"  # type: ignore[attr-defined]
-        else:
-            where = str(chunk_path(self.path.resolve().parent, name))
-            try:
-                with open(where, "rb") as file:
-                    whole = file.readinto(target) == len(target) and not file.read(1)
-            except FileNotFoundError:
-                raise self._damaged(f"{where} is missing (a run's checkpoints need their whole folder)") from None
-        if not whole or checksum(target) != name:
-            raise self._damaged(f"the checksum of {where} does not match")
+            return self.file.readinto(target)  # type: ignore[attr-defined]
+        except OSError as error:
+            if error.errno not in chunks.LOST:
+                raise
+            raise self._damaged(f"the data at byte {offset} cannot be read ({error.strerror})") from error
+
+    def _read(self, offset: int, size: int) -> bytes:
+        buffer = memoryview(bytearray(size))
+        return bytes(buffer[: self._fill(buffer, offset)])
 
     def _read_manifest(self) -> dict[str, Any]:
-        self.file.seek(0)
-        header = self.file.read(HEADER_BYTES)
+        header = self._read(0, HEADER_BYTES)
         if not header:
             raise self._damaged("the file is empty")
         if not resembles_checkpoint(header):
@@ -129,14 +147,13 @@ class Reader:
         if actual != offset + size:
             cause = "it is truncated" if actual < offset + size else "it has extra bytes"
             raise self._damaged(f"{cause} ({actual} bytes instead of {offset + size})")
-        self.file.seek(offset)
-        encoded = self.file.read(size)
+        encoded = self._read(offset, size)
         if xxhash.xxh3_128_digest(encoded) != digest:
             raise self._damaged("the manifest's checksum does not match")
         try:
             manifest = json.loads(encoded)
             for blob in [manifest["pickle"], *manifest["arrays"]]:
-                if not all(CHUNK_NAME.fullmatch(f"{name}.rlchunk") for name, _, _ in self._chunks(blob)):
+                if not all(chunks.CHECKSUM.fullmatch(name) for name, _, _ in self._chunks(blob)):
                     raise ValueError("a chunk's name is not a checksum")
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise self._damaged(f"its manifest is malformed ({error!r})") from None

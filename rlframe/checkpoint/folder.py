@@ -1,8 +1,10 @@
-"""A run's folder: numbered checkpoints, the chunks that they share, and the lock that admits one writer."""
+"""A run's folder: numbered checkpoints, which of them are kept, and the lock that admits one writer."""
 
+import contextlib
 import errno
 import fcntl
 import os
+import shutil
 import warnings
 import weakref
 from collections.abc import Mapping
@@ -10,7 +12,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from rlframe.checkpoint import atomic, container, files
-from rlframe.checkpoint.errors import CheckpointError
+from rlframe.checkpoint.errors import CheckpointError, WriteFailed
+from rlframe.checkpoint.store import ChunkStore
 
 LOCK_FILE = ".rlframe-lock"
 
@@ -56,14 +59,20 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.chunks = path / container.CHUNK_FOLDER
+        self.spare = path / container.SPARE_FILE
+        self._store = ChunkStore(path)
         self._lock: Lock | None = None
         self._damaged: set[int] = set()
-        self._trusted: dict[str, tuple[int, int]] = {}  # Chunks that this process wrote or verified, as they were then.
 
-    def lock(self) -> None:
+    def lock(self, *, to_write: bool = False) -> None:
+        """Keep other writers out. A read-only folder is an error only `to_write`."""
         atomic.make_folder(self.path)
-        self._lock = Lock.of(self.path)
+        try:
+            with atomic.writing_to(self.path):
+                self._lock = Lock.of(self.path)
+        except WriteFailed:
+            if to_write:
+                raise
 
     def unlock(self) -> None:
         self._lock = None
@@ -71,70 +80,88 @@ class RunFolder:
     def load(self, rename: Mapping[str, str] | None) -> files.Loaded | None:
         """The newest good checkpoint, or None if there has never been one."""
         numbered = files.numbered_files(self.path)
-        if not numbered:
+        if not numbered and not self.spare.exists():
             return None
         loaded = files.newest_good(self.path, lambda reader: files.unpack(reader, rename))
-        used = next(number for number, path in numbered.items() if path == loaded.reader.path)
+        used = next((number for number, path in numbered.items() if path == loaded.reader.path), 0)
         self._damaged = {number for number in numbered if number > used}
-        self._trusted = {name: self._stamp(name) for name in loaded.reader.shared_chunks()}
+        self._store.trust(loaded.reader.shared_chunks() - loaded.reader.rebuilt)
         return loaded
 
     def save(self, obj: Any, keep: int, notes: dict[str, Any]) -> Path:
-        number = max(files.numbered_files(self.path), default=0) + 1
+        """Write a checkpoint, and only then delete those beyond the newest `keep`."""
+        self.lock(to_write=True)
+        number = (max(files.numbered_files(self.path), default=0) or self._number_of_spare()) + 1
         path = self.path / f"checkpoint-{number:06d}.rlf"
-        atomic.make_folder(self.chunks)
-        atomic.clear_leftovers(self.path)
-        atomic.clear_leftovers(self.chunks)
-        try:
-            with atomic.replacing(path) as file:
-                writer = container.Writer(file)
-
-                def put(name: str, data: memoryview) -> None:
-                    (self._share if len(data) == container.CHUNK_BYTES else writer.put)(name, data)
-
-                writer.finish({**files.store(obj, put), "number": number, **notes})
-                atomic.sync(self.chunks)
-        except BaseException:
-            self._tidy(keep=None)  # On a full disk, this frees what the failed save took.
-            raise
-        self._tidy(keep)
+        with atomic.writing_to(self.path):
+            try:
+                atomic.clear_leftovers(self.path)
+                self._store.begin(number)
+                with atomic.replacing(path) as file:
+                    shared = self._write(container.Writer(file), obj, {"number": number, **notes})
+                    outdated, needed = self._survey(keep - 1)
+                    groups = self._store.protect(needed | shared)
+            except BaseException:
+                if not path.exists():
+                    with contextlib.suppress(OSError):
+                        self._store.abandon(self._survey(None)[1])
+                raise
+            if keep == 1:
+                with open(path, "rb") as original, atomic.replacing(self.spare) as copy:
+                    shutil.copyfileobj(original, copy)
+            else:
+                outdated.append(self.spare)
+            for old in outdated:
+                old.unlink(missing_ok=True)
+            self._store.sweep(needed | shared, groups)
         return path
 
-    def _share(self, name: str, data: memoryview) -> None:
-        if self._trusted.get(name) != self._stamp(name):
-            with atomic.replacing(container.chunk_path(self.path, name), sync_folder=False) as file:
-                file.write(data)
-            self._trusted[name] = self._stamp(name)
+    def _write(self, writer: container.Writer, obj: Any, notes: dict[str, Any]) -> set[str]:
+        """Write `obj`, and return the names of its shared chunks."""
+        shared = set()
 
-    def _stamp(self, name: str) -> tuple[int, int]:
-        try:
-            status = os.stat(f"{self.chunks}/{name}.rlchunk")
-        except FileNotFoundError:
-            return -1, -1
-        return status.st_size, status.st_ctime_ns
+        def put(name: str, data: memoryview) -> None:
+            if len(data) == container.CHUNK_BYTES:
+                self._store.put(name, data)
+                shared.add(name)
+            else:
+                writer.put(name, data)
 
-    def _tidy(self, keep: int | None) -> None:
-        """Delete our checkpoints beyond the newest `keep`, then the chunks that no file here needs."""
+        writer.finish({**files.store(obj, put), **notes})
+        return shared
+
+    def _number_of_spare(self) -> int:
+        with contextlib.suppress(CheckpointError, OSError), open(self.spare, "rb") as file:
+            return container.Reader(file, self.spare).manifest.get("number", 0)
+        return 0
+
+    def _survey(self, keep: int | None) -> tuple[list[Path], set[str]]:
+        """Our checkpoints beyond the newest `keep`, and the chunks that the other files here need."""
         numbers = {path: number for number, path in files.numbered_files(self.path).items()}
-        others = [path for path in self.path.iterdir() if path not in numbers and path.name != LOCK_FILE]
+        others = [
+            path
+            for path in self.path.iterdir()
+            # Closing either of these would end our lock on it.
+            if path not in numbers and path.name != LOCK_FILE and not atomic.TEMPORARY.fullmatch(path.name)
+        ]
+        outdated: list[Path] = []
         needed: set[str] = set()
         kept = 0
         for path in [*numbers, *filter(Path.is_file, others)]:  # A user's copy, such as best.rlf, keeps its chunks.
+            if path == self.spare and keep is not None:
+                continue  # It is about to be replaced or deleted.
             try:
                 with open(path, "rb") as file:
                     reader = container.Reader(file, path)
             except (CheckpointError, FileNotFoundError, PermissionError):
                 continue
             except OSError:
-                return  # It may need any of the chunks.
+                needed |= self._store.chunks.names()  # It may need any of them.
+                continue
             if path in numbers and reader.manifest.get("number") == numbers[path]:
                 if kept == keep:
-                    path.unlink()
+                    outdated.append(path)
                     continue
                 kept += numbers[path] not in self._damaged
             needed |= reader.shared_chunks()
-        for file_name in os.listdir(self.chunks):
-            name = file_name.partition(".")[0]
-            if name not in needed and container.CHUNK_NAME.fullmatch(file_name):
-                os.unlink(self.chunks / file_name)
-                self._trusted.pop(name, None)
+        return outdated, needed

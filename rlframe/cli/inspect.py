@@ -2,8 +2,10 @@
 
 import argparse
 import json
+import warnings
 
 from rlframe.checkpoint import files
+from rlframe.checkpoint.errors import ChunkRebuilt
 from rlframe.cli import options
 
 
@@ -13,7 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(given: argparse.Namespace) -> int:
-    path, manifest = files.verified_manifest(given.path)
+    with warnings.catch_warnings(record=True, action="always") as faults:
+        path, manifest = files.verified_manifest(given.path)
+    for fault in faults or ():
+        warnings.warn(fault.message, stacklevel=1)
+    rebuilt = any(fault.category is ChunkRebuilt for fault in faults or ())
     if given.json:
         print(json.dumps({"path": str(path), **manifest}, indent=2))
         return 0
@@ -24,7 +30,7 @@ def run(given: argparse.Namespace) -> int:
         "size": f"{manifest['bytes']:,} bytes, with {len(manifest['arrays'])} arrays stored apart",
         "settings": ", ".join(f"{name}={value}" for name, value in (manifest.get("settings") or {}).items()),
     }
-    print(f"{path}: all checksums match")
+    print(f"{path}: {'damaged, but parity makes it whole' if rebuilt else 'all checksums match'}")
     for name, value in facts.items():
         if value:
             print(f"{name + ':':10}{value}")
