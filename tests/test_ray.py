@@ -1,5 +1,5 @@
 import pytest
-from ray_cluster import loopback_settings
+from ray_cluster import SCENARIOS, loopback_settings
 from support import TESTS, python
 
 pytestmark = pytest.mark.heavy
@@ -11,8 +11,6 @@ def outcome(tmp_path_factory):
     return python(TESTS / "ray_cluster.py", env=loopback_settings(folder), cwd=folder, check=False, timeout=600)
 
 
-@pytest.mark.parametrize(
-    "scenario", ["results_equal_local_ones", "training_gives_the_same_table", "a_node_is_lost_in_mid_rollout"]
-)
+@pytest.mark.parametrize("scenario", [scenario.__name__ for scenario in SCENARIOS])
 def test_on_a_two_node_cluster(outcome, scenario):
     assert f"passed {scenario}" in outcome.stdout, outcome.stderr[-5000:]

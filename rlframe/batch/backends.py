@@ -3,6 +3,7 @@
 import itertools
 import pickle
 import traceback
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,7 +32,7 @@ class Backend(Serializable):
         return self.run_on_all("itself")
 
     def close(self) -> None:
-        """Close the members, and end any workers."""
+        """Close the members, and end any workers. `groups` still works afterwards, so the batch can be saved."""
         raise NotImplementedError
 
     def release(self) -> None:
@@ -82,6 +83,9 @@ class Host:
             if method == "start":
                 self._start(*args)
                 return "ok", None
+            if method == "snapshot":
+                with warnings.catch_warnings(action="ignore"):  # Nobody has asked to save it yet.
+                    return "ok", dumps(self.group)
             try:
                 return "ok", getattr(self.group, method)(*args)
             except MembersDiffer:  # Nobody asked for a native group here: it was chosen while it was possible.

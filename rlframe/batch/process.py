@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import select
 import signal
 import subprocess
@@ -12,7 +13,8 @@ from typing import Any, NoReturn
 
 from rlframe.batch.backends import Arguments, Backend, results
 from rlframe.batch.channel import Channel, shared_file
-from rlframe.checkpoint.checkpointer import STOP_SIGNALS
+from rlframe.batch.members import Members
+from rlframe.checkpoint.stop_signals import STOP_SIGNALS
 
 LIVENESS_MILLISECONDS = 100
 EXIT_SECONDS = 2.0
@@ -47,6 +49,7 @@ class ProcessBackend(Backend):
         self._fault = "This batch was closed, and its workers with it."
         self._end = weakref.finalize(self, _end_workers, self._workers, os.getpid())
         self._owner = os.getpid()
+        self._snapshots: list[bytes] = []  # The groups as they were just before `close`.
 
     def start(self, bounds: list[int], makers: Sequence[Any]) -> None:
         self.bounds = bounds
@@ -106,9 +109,16 @@ class ProcessBackend(Backend):
         )
         raise RuntimeError(self._fault) from None
 
+    def groups(self) -> list[Members]:
+        return [pickle.loads(snapshot) for snapshot in self._snapshots] or super().groups()
+
     def close(self) -> None:
         try:
             if self._end.alive and not any(w.owes_answer or w.process.poll() is not None for w in self._workers):
+                try:
+                    self._snapshots = self.run_on_all("snapshot")
+                except Exception as error:  # A batch that cannot be saved must still close.
+                    self._fault = f"This batch was closed, and its members could not be kept: {error}"
                 self.run_on_all("close")
         finally:
             self.release()

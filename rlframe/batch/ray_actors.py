@@ -13,10 +13,13 @@ from typing import Any
 from rlframe.batch.backends import Arguments, Backend, Host, failure, results
 from rlframe.batch.members import Members
 from rlframe.checkpoint.pickling import dumps
+from rlframe.checkpoint.stop_signals import sigterm_kept
 from rlframe.extras import require
 
 REQUESTS_PER_SNAPSHOT = 200
 MAX_LOSSES_PER_REQUEST = 5
+CLOSE_SECONDS = 10
+SNAPSHOT_SECONDS = 60
 READ_ONLY = ("itself", "get_env", "draw")
 
 
@@ -24,7 +27,9 @@ def connect() -> Any:
     """Ray, joined to the cluster of this process, of RAY_ADDRESS, or of `ray start` on this machine."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     ray = require("ray", "ray")
-    if not ray.is_initialized():
+    if ray.is_initialized():
+        return ray
+    with sigterm_kept():  # Ray's own handler would exit without a last save.
         try:
             ray.init(address=os.environ.get("RAY_ADDRESS") or "auto", logging_level="WARNING")
         except ConnectionError:
@@ -150,11 +155,21 @@ class RayBackend(Backend):
         return [pickle.loads(shard.snapshot or b"") for shard in self._shards]
 
     def close(self) -> None:
-        with contextlib.suppress(Exception):  # The cluster may be gone already.
-            if self._shards[0].ray.is_initialized() and all(shard.actor is not None for shard in self._shards):
-                request = dumps(("close", ()))
-                self._shards[0].ray.get([shard.ask(request, False) for shard in self._shards], timeout=10)
-        self.release()
+        ray = self._shards[0].ray
+        living = [shard for shard in self._shards if shard.actor is not None and ray.is_initialized()]
+        if not living:
+            return self.release()
+        try:
+            with contextlib.suppress(Exception):  # The cluster may be gone already.
+                # With fresh snapshots, saving the closed batch needs no cluster.
+                behind = [shard for shard in living if shard.journal]
+                asked = [shard.ask(dumps(("snapshot", ())), False) for shard in behind]
+                for shard, (answer, _) in zip(behind, ray.get(asked, timeout=SNAPSHOT_SECONDS), strict=True):
+                    [shard.snapshot], shard.journal = results([pickle.loads(answer)]), []
+            with contextlib.suppress(Exception):
+                ray.get([shard.ask(dumps(("close", ())), False) for shard in living], timeout=CLOSE_SECONDS)
+        finally:
+            self.release()
 
     def release(self) -> None:
         for shard in self._shards:
