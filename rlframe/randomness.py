@@ -6,6 +6,7 @@ import importlib.util
 import numbers
 import random
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -80,9 +81,21 @@ def restore_global_state(state: dict[str, Any]) -> None:
         import torch
 
         torch.set_rng_state(torch.frombuffer(bytearray(state["torch"]), dtype=torch.uint8))
-        if "cuda" in state:
-            for device, saved in enumerate(state["cuda"][: torch.cuda.device_count()]):
-                torch.cuda.set_rng_state(torch.frombuffer(bytearray(saved), dtype=torch.uint8), device)
+        if state.get("cuda") and torch.cuda.device_count():
+            _restore_cuda_state(state["cuda"])
+
+
+def _restore_cuda_state(devices: list[bytes]) -> None:
+    import torch
+
+    try:
+        # Until CUDA is initialised PyTorch queues such calls, and then runs any `manual_seed` last, however old.
+        torch.cuda.init()
+    except RuntimeError as error:
+        warnings.warn(f"CUDA's random state is not restored, since CUDA cannot start: {error}", stacklevel=3)
+        return
+    for device, saved in enumerate(devices[: torch.cuda.device_count()]):
+        torch.cuda.set_rng_state(torch.frombuffer(bytearray(saved), dtype=torch.uint8), device)
 
 
 @contextlib.contextmanager

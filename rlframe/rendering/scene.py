@@ -1,36 +1,54 @@
 """Drawing a MuJoCo simulation."""
 
 import contextlib
+import operator
 import weakref
 from typing import Any
 
 import mujoco
 import numpy as np
+import xxhash
 
 from rlframe.checks import Array, count
 from rlframe.rendering import RenderError, gl
 
 SPARE_GEOMS = 1000  # For sites, tendons and the like.
 
+# What MuJoCo copies out of a model when it makes a context or a scene, and does not read again.
+_ASSETS = {  # These can be uploaded again, which is quicker than making a context.
+    "ntex": (mujoco.mjr_uploadTexture, ("tex_data",)),
+    "nmesh": (mujoco.mjr_uploadMesh, ("mesh_vert", "mesh_normal", "mesh_texcoord", "mesh_face")),
+    "nhfield": (mujoco.mjr_uploadHField, ("hfield_data", "hfield_size")),
+}
+_ARRAYS = operator.attrgetter(
+    *("tex_type", "tex_colorspace", "tex_adr", "tex_width", "tex_height", "tex_nchannel"),
+    *("mat_texid", "mat_texuniform", "mat_texrepeat", "hfield_adr", "hfield_nrow", "hfield_ncol"),
+    *("mesh_facenormal", "mesh_facetexcoord", "mesh_faceadr", "mesh_facenum", "mesh_vertadr", "mesh_vertnum"),
+    *("mesh_normaladr", "mesh_texcoordadr", "skin_face", "skin_faceadr", "skin_facenum", "skin_vertadr"),
+    *("skin_vertnum", "skin_texcoord", "skin_texcoordadr", "flex_edge", "vis.rgba.fog", "vis.rgba.haze"),
+)
+_SETTINGS = operator.attrgetter(
+    *("stat.extent", "vis.global_.linewidth", "vis.map.fogstart", "vis.map.fogend", "vis.map.zfar"),
+    *("vis.map.shadowclip", "vis.map.shadowscale", "vis.quality.shadowsize", "vis.quality.offsamples"),
+    *("vis.quality.numslices", "vis.quality.numstacks", "vis.quality.numquads", "vis.map.haze"),
+)
+
 
 class Renderer:
-    """Draws one model off-screen. It changes neither the model nor the data."""
+    """Draws one model off-screen, as it is now. It changes neither the model nor the data."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self.scene = mujoco.MjvScene(model, maxgeom=model.ngeom + SPARE_GEOMS)
         self.options = mujoco.MjvOption()
         self.options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
-        with gl.current():
-            self.context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
-        weakref.finalize(self, _free, self.context).atexit = False  # By then the display may be gone.
-        self._heights = model.hfield_data.copy()
+        self._make_context()
 
     def draw(self, data: Any, width: int, height: int, camera: Any = None) -> Array:
         """`camera` is a name, a number or an MjvCamera. By default the view follows the robot."""
         viewport = mujoco.MjrRect(0, 0, count("width", width), count("height", height))
         view = camera if isinstance(camera, mujoco.MjvCamera) else make_camera(self.model, camera)
         image = np.empty((viewport.height, viewport.width, 3), np.uint8)
+        self._take_in_edits()
         # An endless floor is laid out around the scene's camera, which would otherwise be that of the last frame.
         mujoco.mjv_updateCamera(self.model, data, view, self.scene)
         mujoco.mjv_updateScene(self.model, data, self.options, None, view, mujoco.mjtCatBit.mjCAT_ALL, self.scene)
@@ -40,15 +58,32 @@ class Renderer:
             mujoco.mjr_readPixels(image, None, viewport, self.context)
         return image[::-1].copy()
 
+    def _make_context(self) -> None:
+        model = self.model
+        self.scene = mujoco.MjvScene(model, maxgeom=model.ngeom + SPARE_GEOMS)
+        with gl.current():
+            self.context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
+        self._free_context = weakref.finalize(self, _free, self.context)
+        self._free_context.atexit = False  # By then the display may be gone.
+        self._setup, self._assets = _setup_of(model), _assets_of(model)
+
+    def _take_in_edits(self) -> None:
+        if _setup_of(self.model) != self._setup:
+            free_old = self._free_context
+            self._make_context()
+            free_old()
+        elif (assets := _assets_of(self.model)) != self._assets:
+            with gl.current():
+                for kind, (upload, _) in _ASSETS.items():
+                    for index in range(getattr(self.model, kind)) if assets[kind] != self._assets[kind] else ():
+                        upload(self.model, self.context, index)
+            self._assets = assets
+
     def _prepare(self, viewport: Any) -> None:
         context = self.context
         if viewport.width > context.offWidth or viewport.height > context.offHeight:
             size = max(viewport.width, context.offWidth), max(viewport.height, context.offHeight)
             mujoco.mjr_resizeOffscreen(*size, context)
-        if self.model.nhfield and not np.array_equal(self._heights, self.model.hfield_data):
-            self._heights = self.model.hfield_data.copy()
-            for field in range(self.model.nhfield):
-                mujoco.mjr_uploadHField(self.model, context, field)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
 
 
@@ -73,6 +108,23 @@ def following_camera(model: Any) -> Any:
         view.type, view.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, model.jnt_bodyid[0]
         view.distance, view.elevation = 1.5 * model.stat.extent, -20
     return view
+
+
+def _setup_of(model: mujoco.MjModel) -> tuple[object, ...]:
+    """It changes with each edit that needs a new context."""
+    planes = np.flatnonzero(model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE))
+    return _SETTINGS(model), _digest(*_ARRAYS(model), planes, model.geom_size[planes], model.geom_matid[planes])
+
+
+def _assets_of(model: mujoco.MjModel) -> dict[str, int]:
+    return {kind: _digest(*(getattr(model, name) for name in names)) for kind, (_, names) in _ASSETS.items()}
+
+
+def _digest(*arrays: Array) -> int:
+    digest = xxhash.xxh3_64()
+    for array in arrays:
+        digest.update(array.data)
+    return digest.intdigest()
 
 
 def _free(context: Any) -> None:

@@ -1,5 +1,6 @@
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from rlframe.checks import Array, count, finite_array
@@ -104,6 +105,7 @@ class ControlSuiteEnv(Env):
             raise RuntimeError(
                 "Call reset() on the ControlSuiteEnv: its episode has not begun, or the task has ended it"
             )
+        self._take_in_edits()
         reward = 0.0
         for _ in range(self.action_repeat):
             time_step = self._suite.env.step(action)
@@ -129,6 +131,12 @@ class ControlSuiteEnv(Env):
     def close(self) -> None:
         super().close()
         self._suite.close()
+
+    def _take_in_edits(self) -> None:
+        """dm_control ends a step with the first half of the next, which an edit of the state or model outdates."""
+        physics = self.physics
+        with physics.check_invalid_state():
+            mujoco.mj_step1(physics.model.ptr, physics.data.ptr)
 
     def _observed(self, time_step: Any) -> Array:
         if self.pixels:

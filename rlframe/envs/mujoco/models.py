@@ -3,11 +3,15 @@
 A binary MjModel would be larger, and would not load in MuJoCo's next release.
 """
 
+import contextlib
 import copy
+import ctypes
 import functools
 import operator
 import re
+import threading
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import mujoco
@@ -16,6 +20,40 @@ import numpy as np
 from rlframe.envs.mujoco.mjcf import ModelSource
 
 _STRUCTS = ("opt", "stat", "vis.global_", "vis.headlight", "vis.map", "vis.quality", "vis.rgba", "vis.scale")
+_CALLBACKS = [
+    (getattr(mujoco, name), getattr(mujoco, name.replace("get_", "set_")))
+    for name in dir(mujoco)
+    if name.startswith("get_mjcb_")
+]
+_callbacks_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def callbacks_suspended() -> Iterator[None]:
+    """Take the user's Python `mjcb_*` callbacks out for the block. MuJoCo has one set, so other threads lack them too.
+
+    Compiling a model or making an MjData runs the engine on structs that have no Python object yet, and calling a
+    Python callback with those fails. Callbacks written in C stay.
+    """
+    with _callbacks_lock, contextlib.ExitStack() as stack:
+        for installed, install in _CALLBACKS:
+            callback = installed()
+            if callback is not None and not isinstance(callback, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+                stack.callback(install, callback)
+                install(None)
+        yield
+
+
+def make_data(model: mujoco.MjModel) -> mujoco.MjData:
+    """`mujoco.MjData(model)`, which also works while a Python callback is installed."""
+    with callbacks_suspended():
+        return mujoco.MjData(model)
+
+
+def empty_model() -> mujoco.MjModel:
+    """A model of nothing, from which to learn the names of fields."""
+    with callbacks_suspended():
+        return mujoco.MjModel.from_xml_string("<mujoco/>")
 
 
 def compile_model(source: ModelSource) -> Any:
@@ -28,7 +66,8 @@ def pristine(source: ModelSource) -> Any:
     """The model as its source gives it. It is shared: do not change it."""
     _keep_log_out_of_working_folder()
     try:
-        return mujoco.MjModel.from_xml_string(source.xml, dict(source.files))
+        with callbacks_suspended():
+            return mujoco.MjModel.from_xml_string(source.xml, dict(source.files))
     except ValueError as error:
         reason = re.sub(r"\b[0-9a-f]{8}-", "", " ".join(str(error).split()))
         raise ValueError(f"MuJoCo cannot load {source.name}: {reason}") from None
@@ -50,7 +89,7 @@ def custom_numeric(model: Any, name: str) -> np.ndarray | None:
 @functools.cache
 def field_names() -> tuple[str, ...]:
     """Every field of a model that can be edited, with dots for those in `opt`, `stat` and `vis`."""
-    model = mujoco.MjModel.from_xml_string("<mujoco/>")
+    model = empty_model()
     names = [name for name in dir(model) if isinstance(getattr(model, name), np.ndarray) or name.startswith("flg_")]
     for struct in _STRUCTS:
         owner = operator.attrgetter(struct)(model)

@@ -1,5 +1,6 @@
 """Saving an MjData by the names of its fields."""
 
+import contextlib
 import functools
 import pickle
 import warnings
@@ -9,6 +10,8 @@ from typing import Any
 import mujoco
 import numpy as np
 from mujoco import batch
+
+from rlframe.envs.mujoco import models
 
 # mjSTATE_INTEGRATION. qpos and qvel are not enough: the warm start alone changes the solver's last digits.
 STATE_FIELDS = (
@@ -20,6 +23,7 @@ _CONTACT_FIELDS = (
     *("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "mu", "dim"),
     *("geom", "geom1", "geom2", "flex", "elem", "vert", "exclude"),
 )
+_AWAKE_COUNTERS = ("ntree_awake", "nbody_awake", "nparent_awake", "nv_awake")
 
 
 def refresh(model: Any, data: Any) -> None:
@@ -31,7 +35,7 @@ def refresh(model: Any, data: Any) -> None:
 
 @functools.cache
 def derived_fields() -> tuple[str, ...]:
-    data = mujoco.MjData(mujoco.MjModel.from_xml_string("<mujoco/>"))
+    data = models.make_data(models.empty_model())
     names = sorted(batch.DATA_FIELDS.difference(STATE_FIELDS))
     return tuple(
         name for name in names if isinstance(getattr(data, name), np.ndarray) and not name.startswith(_WORKSPACE)
@@ -42,12 +46,18 @@ def capture(model: Any, data: Any) -> dict[str, Any]:
     """The integration state, and the derived fields that differ from what loading it would give.
 
     Those differ after a bare `mj_step`, which leaves them describing the state before the step.
+    Python callbacks are called neither here nor on loading, since they may count, integrate or draw random numbers.
     """
     state = {name: value.copy() for name in STATE_FIELDS if any((value := getattr(data, name)).tobytes())}
-    saved: dict[str, Any] = {"time": data.time, "state": state}
-    loaded = mujoco.MjData(model)
+    saved: dict[str, Any] = {"time": data.time, "state": state, "without_callbacks": True}
+    if model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP) or data.ntree_awake < model.ntree:
+        saved["tree_asleep"] = data.tree_asleep.copy()
+        saved["awake"] = {name: getattr(data, name) for name in _AWAKE_COUNTERS}
+    loaded = models.make_data(model)
     restore(model, loaded, saved)
     fields = {name: getattr(data, name) for name in derived_fields()}
+    if data.nefc == loaded.nefc:
+        fields["efc_force"] = data.efc_force  # What mj_contactForce reads. A callback's forces change it.
     if stale := {name: value for name, value in fields.items() if value.tobytes() != getattr(loaded, name).tobytes()}:
         saved["stale"] = zlib.compress(pickle.dumps(stale, protocol=4), level=1)  # They repeat each other a lot.
     if data.ncon != loaded.ncon or data.contact.pos.tobytes() != loaded.contact.pos.tobytes():
@@ -56,11 +66,21 @@ def capture(model: Any, data: Any) -> dict[str, Any]:
 
 
 def restore(model: Any, data: Any, saved: dict[str, Any]) -> None:
-    mujoco.mj_resetData(model, data)
-    _write_state(data, saved)
-    refresh(model, data)
+    """Make `data` what it was when `capture` gave `saved`."""
+    stale = pickle.loads(zlib.decompress(saved["stale"])) if "stale" in saved else {}
+    with models.callbacks_suspended() if saved.get("without_callbacks") else contextlib.nullcontext():
+        mujoco.mj_resetData(model, data)
+        _write_state(data, saved)
+        refresh(model, data)
+        # MuJoCo skips sleeping trees, so their fields are computed above, before they are put to sleep.
+        asleep = saved.get("tree_asleep", stale.get("tree_asleep"))
+        if asleep is not None and asleep.shape == data.tree_asleep.shape and (asleep >= 0).any():
+            data.tree_asleep[:] = asleep
+            refresh(model, data)
     _write_state(data, saved)  # A user's control callback may have written to it.
-    for name, value in pickle.loads(zlib.decompress(saved["stale"])).items() if "stale" in saved else ():
+    for name, count in saved.get("awake", {}).items():
+        setattr(data, name, count)
+    for name, value in stale.items():
         if np.shape(getattr(data, name, 0)) == value.shape:  # After an upgrade, the recomputed field serves.
             getattr(data, name)[...] = value
     if "contacts" in saved:
