@@ -21,6 +21,7 @@ from rlframe.envs.mujoco.half_cheetah import HalfCheetahEnv
 from rlframe.envs.mujoco.hopper import HopperEnv
 from rlframe.envs.mujoco.inverted_double_pendulum import InvertedDoublePendulumEnv
 from rlframe.envs.mujoco.simple_humanoid import SimpleHumanoidEnv
+from rlframe.log import Log
 from rlframe.proxy import ProxyEnv
 from rlframe.rendering import RenderError
 from rlframe.replay import SimpleReplayBuffer
@@ -61,6 +62,7 @@ __all__ = [
     "HopperEnv",
     "InvertedDoublePendulumEnv",
     "LinearPolicy",
+    "Log",
     "MemberError",
     "MujocoEnv",
     "NoVideoSchedule",

@@ -1,10 +1,11 @@
-"""progress.csv: written from a run's state, and read back even after a spreadsheet has been at it."""
+"""Writing a run's progress.csv, and reading curves from it or a log, even after a spreadsheet has been at it."""
 
 import codecs
 import csv
 import io
 import re
 import unicodedata
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,7 +13,10 @@ from rlframe.checkpoint import atomic
 
 FILE_NAME = "progress.csv"
 COLUMNS = ("iteration", "env_steps", "mean_return", "std_return", "mean_length", "seconds")
+STEPS, RETURN = "env_steps", "mean_return"
 DELIMITERS = ",;\t|"
+BOOLEANS = {"true": "1", "false": "0"}
+NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 
 
 def write_progress(folder: Path, rows: Sequence[dict[str, float]]) -> None:
@@ -20,14 +24,33 @@ def write_progress(folder: Path, rows: Sequence[dict[str, float]]) -> None:
     atomic.write_bytes(folder / FILE_NAME, "".join(f"{line}\n" for line in lines).encode())
 
 
-def read_curve(path: Path) -> tuple[list[float], list[float]]:
-    """The columns env_steps and mean_return, in the order of env_steps."""
-    rows, delimiter = _table(path)
-    steps = _numbers(path, "env_steps", [(line, row[0]) for line, row in rows], _grouping_mark)
-    mark = _decimal_mark(path, [(line, row[1]) for line, row in rows], delimiter)
-    returns = _numbers(path, "mean_return", [(line, row[1]) for line, row in rows], lambda _: mark)
-    ordered = sorted(zip(steps, returns, strict=True))
+def read_curve(path: Path, x: str = STEPS, y: str = RETURN) -> tuple[list[float], list[float]]:
+    """The columns `x` and `y` of a CSV file, in the order of `x`.
+
+    Rows that lack either are left out. So are those in which either is not finite, with a warning.
+    """
+    rows, delimiter = _table(path, x, y)
+    rows = [(line, pair) for line, pair in rows if all(pair)]
+    if odd := [line for line, pair in rows if any(map(NOT_FINITE.fullmatch, pair))]:
+        warnings.warn(
+            f"{path}: {x} or {y} is not finite in {len(odd)} of {len(rows)} rows, first on line {odd[0]}. "
+            "They are left out.",
+            stacklevel=2,
+        )
+        rows = [(line, pair) for line, pair in rows if not any(map(NOT_FINITE.fullmatch, pair))]
+    if not rows:
+        raise ValueError(f"{path} has no row with a number in both {x} and {y}")
+    xs = _column(path, x, [(line, pair[0]) for line, pair in rows], delimiter)
+    ys = _column(path, y, [(line, pair[1]) for line, pair in rows], delimiter)
+    ordered = sorted(zip(xs, ys, strict=True))
     return [step for step, _ in ordered], [value for _, value in ordered]
+
+
+def _column(path: Path, column: str, cells: list[tuple[int, str]], delimiter: str) -> list[float]:
+    if column == STEPS:
+        return _numbers(path, column, cells, _grouping_mark)
+    mark = _decimal_mark(path, column, cells, delimiter)
+    return _numbers(path, column, cells, lambda _: mark)
 
 
 def _text(path: Path) -> str:
@@ -42,37 +65,54 @@ def _text(path: Path) -> str:
         return raw.decode("cp1252", errors="replace")
 
 
-def _table(path: Path) -> tuple[list[tuple[int, tuple[str, str]]], str]:
+def _table(path: Path, x: str, y: str) -> tuple[list[tuple[int, tuple[str, str]]], str]:
     """The two cells of each data row, with its line number, and the delimiter that gave them."""
     text = _text(path).replace("\0", "").rstrip("\x1a")
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # Another column may hold long text.
     for delimiter in DELIMITERS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=delimiter != "\t")
-        header, rows = None, []
+        header: list[str] = []
+        places: list[int] = []
+        rows = []
         try:
             for cells in reader:
-                names = [re.sub(r"[\W_]+", "", cell.lower()) for cell in cells]
-                if "envsteps" in names and "meanreturn" in names:
-                    header = names
-                elif (
-                    header and any(char.isdigit() for char in "".join(cells)) and not cells[0].lstrip().startswith("#")
-                ):
+                if not header or cells == header or not any(map(str.isdigit, "".join(cells))):
+                    found = [_place(cells, column) for column in (x, y)]
+                    if None not in found:
+                        header, places = cells, [place for place in found if place is not None]
+                        continue
+                if not header or not cells or cells[0].lstrip().startswith("#"):
+                    continue
+                first, second = (_tidied(cells[place]) if place < len(cells) else "" for place in places)
+                if any(map(str.isdigit, "".join([*cells, first, second]))):
                     if any(cell.strip() for cell in cells[len(header) :]):
                         raise ValueError(f"{path}, line {reader.line_num}: it has more cells than the header")
-                    row = dict(zip(header, map(_tidied, cells), strict=False))
-                    if row.get("envsteps") or row.get("meanreturn"):
-                        rows.append((reader.line_num, (row.get("envsteps", ""), row.get("meanreturn", ""))))
+                    rows.append((reader.line_num, (first, second)))
         except csv.Error as error:
             raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
         if header and not rows:
             raise ValueError(f"{path} has no rows yet")
         if header:
             return rows, delimiter
-    raise ValueError(f"{path} has no header with the columns env_steps and mean_return")
+    first_line = text.strip().partition("\n")[0].strip()[:300]
+    raise ValueError(
+        f"{path} has no header with the columns {x} and {y}. Choose columns with --x and --y. It begins: {first_line}"
+    )
+
+
+def _place(header: list[str], column: str) -> int | None:
+    """Where `column` is. Case, spaces and punctuation matter only if it is there just as written."""
+    for simplified in (lambda name: name.removeprefix("'"), lambda name: re.sub(r"[\W_]+", "", name.lower())):
+        names = list(map(simplified, header))
+        if simplified(column) and simplified(column) in names:
+            return names.index(simplified(column))
+    return None
 
 
 def _tidied(cell: str) -> str:
-    """Without spaces and apostrophes, which group digits, and with an ordinary minus."""
+    """Without spaces and apostrophes, which group digits, with an ordinary minus, and with booleans as numbers."""
     cell = re.sub(r"[\s'\u2019\u200b\ufeff]", "", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
+    cell = BOOLEANS.get(cell.lower(), cell)
     return re.sub(r"^\((.*)\)$|^(.*)-$", lambda match: f"-{match[1] or match[2]}", cell)
 
 
@@ -83,7 +123,7 @@ def _grouping_mark(cell: str) -> str:
     return "," if cell.rfind(",") > cell.rfind(".") else "."
 
 
-def _decimal_mark(path: Path, cells: list[tuple[int, str]], delimiter: str) -> str:
+def _decimal_mark(path: Path, column: str, cells: list[tuple[int, str]], delimiter: str) -> str:
     """The mark that a column's own values prove, such as the comma of 12,5 or of 1.234,567."""
     unclear = None
     for line, cell in cells:
@@ -96,7 +136,7 @@ def _decimal_mark(path: Path, cells: list[tuple[int, str]], delimiter: str) -> s
             unclear = line, cell
     if unclear:
         raise ValueError(
-            f"{path}, line {unclear[0]}: mean_return {unclear[1]} may be a decimal or in thousands. "
+            f"{path}, line {unclear[0]}: {column} {unclear[1]} may be a decimal or in thousands. "
             "Save the file without thousands separators, with another number of decimals."
         )
     return "," if delimiter == ";" else "."
@@ -108,7 +148,7 @@ def _numbers(path: Path, column: str, cells: list[tuple[int, str]], mark_of: Cal
         mark = mark_of(cell)
         grouping = ",."[mark == ","]
         whole = rf"\d+|\d{{1,3}}([{grouping}]\d{{2,3}})*[{grouping}]\d{{3}}"
-        if not re.fullmatch(rf"[+-]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d{{1,2}})?", cell):
+        if not re.fullmatch(rf"[+-]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d{{1,3}})?", cell):
             raise ValueError(f"{path}, line {line}: {column} must be a number, got {cell!r}")
         values.append(float(cell.replace(grouping, "").replace(mark, ".")))
     return values
