@@ -22,6 +22,10 @@ BOXES = """
     <body pos="1 0 .3" sleep="{policy}"><freejoint/><geom type="box" size=".1 .1 .1"/></body>
     <body pos="1 .05 2"><freejoint/><geom type="box" size=".1 .1 .1"/></body>
     <body pos="3 0 1"><joint name="arm" axis="0 1 0"/><geom size=".1" pos=".2 0 0"/></body>
+    <body pos="-2 0 .1">
+      <freejoint/><geom type="box" size=".2 .2 .1"/>
+      <body pos="0 0 .3"><joint damping="1"/><geom size=".05"/></body>
+    </body>
   </worldbody>
   <actuator><motor joint="arm"/></actuator>
   <sensor><accelerometer site="a"/><framepos objtype="site" objname="a"/></sensor>
@@ -30,7 +34,8 @@ BOXES = """
 
 
 def everything(data):
-    names = ("qpos", "qvel", "qacc", "xpos", "cfrc_ext", "sensordata", "tree_asleep", "nv_awake", "ncon")
+    names = ("qpos", "qvel", "qacc", "xpos", "cfrc_ext", "sensordata", "tree_asleep", "ncon")
+    names += ("ntree_awake", "nbody_awake", "nparent_awake", "nv_awake")
     return {name: np.copy(getattr(data, name)) for name in names}
 
 
@@ -54,6 +59,15 @@ def test_bodies_that_fall_asleep_and_wake_resume_from_any_step(integrator, polic
         twin = pickle.loads(content)
         resumed = [everything(twin.data), *(advance(twin, t) for t in range(start + 1, min(start + 15, 120)))]
         assert_identical(resumed, seen[start : start + 15], f"from {start}")
+
+
+def test_contact_forces_beside_a_sleeping_body_survive_a_load():
+    env = rl.MujocoEnv(write_script(BOXES.format(integrator="Euler", policy="auto"), "a.xml"), frame_skip=5)
+    env.data.xfrc_applied[1, 2] = -1  # Keeps the first box awake.
+    for _ in range(60):
+        env.step([0])
+    assert (env.data.tree_asleep.max() >= 0, env.data.efc_force.any()) == (True, True)
+    assert_identical(pickled(env).data.efc_force, env.data.efc_force)
 
 
 CALLBACKS = """
@@ -98,7 +112,7 @@ def test_a_callback_is_back_after_a_model_fails_to_compile_or_starts_asleep(name
             rl.MujocoEnv(write_script("<mujoco><nonsense/></mujoco>", "bad.xml"))
         with models.callbacks_suspended():
             model = mujoco.MjModel.from_xml_string(BOXES.format(integrator="Euler", policy="init"))
-        assert state.capture(model, models.make_data(model))["tree_asleep"].max() >= 0
+        assert state.capture(model, models.make_data(model))["sleep"]["tree_asleep"].max() >= 0
         assert getattr(mujoco, f"get_mjcb_{name}")() is callback
     finally:
         getattr(mujoco, f"set_mjcb_{name}")(None)

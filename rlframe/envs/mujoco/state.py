@@ -23,7 +23,7 @@ _CONTACT_FIELDS = (
     *("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "mu", "dim"),
     *("geom", "geom1", "geom2", "flex", "elem", "vert", "exclude"),
 )
-_AWAKE_COUNTERS = ("ntree_awake", "nbody_awake", "nparent_awake", "nv_awake")
+_SLEEP_FIELDS = ("tree_asleep", "tree_awake", "body_awake", "body_awake_ind", "parent_awake_ind", "dof_awake_ind")
 
 
 def refresh(model: Any, data: Any) -> None:
@@ -51,8 +51,7 @@ def capture(model: Any, data: Any) -> dict[str, Any]:
     state = {name: value.copy() for name in STATE_FIELDS if any((value := getattr(data, name)).tobytes())}
     saved: dict[str, Any] = {"time": data.time, "state": state, "without_callbacks": True}
     if model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP) or data.ntree_awake < model.ntree:
-        saved["tree_asleep"] = data.tree_asleep.copy()
-        saved["awake"] = {name: getattr(data, name) for name in _AWAKE_COUNTERS}
+        saved["sleep"] = {name: getattr(data, name).copy() for name in _SLEEP_FIELDS}
     loaded = models.make_data(model)
     restore(model, loaded, saved)
     fields = {name: getattr(data, name) for name in derived_fields()}
@@ -73,18 +72,31 @@ def restore(model: Any, data: Any, saved: dict[str, Any]) -> None:
         _write_state(data, saved)
         refresh(model, data)
         # MuJoCo skips sleeping trees, so their fields are computed above, before they are put to sleep.
-        asleep = saved.get("tree_asleep", stale.get("tree_asleep"))
-        if asleep is not None and asleep.shape == data.tree_asleep.shape and (asleep >= 0).any():
-            data.tree_asleep[:] = asleep
+        if "sleep" in saved:
+            _write_fields(data, saved["sleep"])
+            _count_awake(model, data)
             refresh(model, data)
     _write_state(data, saved)  # A user's control callback may have written to it.
-    for name, count in saved.get("awake", {}).items():
-        setattr(data, name, count)
-    for name, value in stale.items():
-        if np.shape(getattr(data, name, 0)) == value.shape:  # After an upgrade, the recomputed field serves.
-            getattr(data, name)[...] = value
+    _write_fields(data, stale)
+    if not stale.keys().isdisjoint(_SLEEP_FIELDS):
+        _count_awake(model, data)
     if "contacts" in saved:
         _write_contacts(model, data, saved["contacts"])
+
+
+def _write_fields(data: mujoco.MjData, fields: dict[str, np.ndarray]) -> None:
+    for name, value in fields.items():
+        if np.shape(getattr(data, name, 0)) == value.shape:  # After an upgrade, the recomputed field serves.
+            getattr(data, name)[...] = value
+
+
+def _count_awake(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    """Set the lengths of MuJoCo's lists of what is awake. It counts again only when a tree wakes or falls asleep."""
+    not_asleep = data.body_awake != int(mujoco.mjtSleepState.mjS_ASLEEP)
+    data.ntree_awake = np.count_nonzero(data.tree_awake)
+    data.nbody_awake = np.count_nonzero(not_asleep)
+    data.nparent_awake = np.count_nonzero(not_asleep[model.body_parentid[1:]])
+    data.nv_awake = np.count_nonzero(not_asleep[model.dof_bodyid])
 
 
 def _write_state(data: Any, saved: dict[str, Any]) -> None:
