@@ -28,7 +28,9 @@ class Log(Serializable):
         rows: How many rows have been written.
     """
 
-    _transient = ("_is_new", "_left_as", "_event_file")
+    # The checksum is saved apart from the attributes: it stands for the file's content, which may hold clock times,
+    # and which check_resume does not compare.
+    _transient = ("_is_new", "_left_as", "_event_file", "_checksum")
     _is_new = False  # Made by the constructor, and not by a load.
     _left_as: list[tuple[Path, int, int]] | None = None  # The files after the last write. If they differ, it rewinds.
     _event_file: Path | None = None
@@ -77,7 +79,11 @@ class Log(Serializable):
         for path, *_ in self._left_as or ():
             with contextlib.suppress(OSError):
                 atomic.sync(path)
-        return super().__getstate__()
+        return super().__getstate__() | {"checksum": self._checksum}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__({name: value for name, value in state.items() if name != "checksum"})
+        self._checksum = state["checksum"]
 
     def _checked_cells(self, row: dict[str, object]) -> dict[str, str]:
         if not row or "" in row:
