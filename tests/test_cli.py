@@ -151,6 +151,7 @@ def test_a_table_that_went_through_a_spreadsheet_reads_the_same(content):
     [
         ("env_steps;mean_return\n1;1.234\n", r"line 2: mean_return 1\.234 may be a decimal or in thousands"),
         ("env_steps,mean_return\n1,2.5\n2,#REF!\n", "line 3: mean_return must be a number, got '#REF!'"),
+        ("env_steps,mean_return\n# 1,2\n#DIV/0!,2.5\n", "line 3: env_steps must be a number"),
         ("env_steps,mean_return\n1,2,5\n", "line 2: it has more cells"),
         ("a,b\n1,2\n", "no header"),
     ],

@@ -16,6 +16,7 @@ COLUMNS = ("iteration", "env_steps", "mean_return", "std_return", "mean_length",
 STEPS, RETURN = "env_steps", "mean_return"
 DELIMITERS = ",;\t|"
 BOOLEANS = {"true": "1", "false": "0"}
+COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]\Z|N/A\Z)")  # But not a spreadsheet's error, such as #REF!
 NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 
 
@@ -81,7 +82,7 @@ def _table(path: Path, x: str, y: str) -> tuple[list[tuple[int, tuple[str, str]]
                     if None not in found:
                         header, places = cells, [place for place in found if place is not None]
                         continue
-                if not header or not cells or cells[0].lstrip().startswith("#"):
+                if not header or not cells or COMMENT.match(cells[0]):
                     continue
                 first, second = (_tidied(cells[place]) if place < len(cells) else "" for place in places)
                 if any(map(str.isdigit, "".join([*cells, first, second]))):
