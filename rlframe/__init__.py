@@ -31,6 +31,8 @@ from rlframe.serializable import SaveError, Serializable
 from rlframe.spaces import Box, Dict, Discrete, Product, Space
 from rlframe.stats import RunningMeanVar
 from rlframe.testing.check_env import EnvCheckError, check_env
+from rlframe.testing.check_resume import check_resume
+from rlframe.testing.differences import ResumeCheckError
 from rlframe.train.policy import LinearPolicy
 from rlframe.train.random_search import RandomSearch
 from rlframe.wrappers.normalized_env import NormalizedEnv, normalize
@@ -71,6 +73,7 @@ __all__ = [
     "ProxyEnv",
     "RandomSearch",
     "RenderError",
+    "ResumeCheckError",
     "RewardWrapper",
     "RunningMeanVar",
     "RunningNormalize",
@@ -85,6 +88,7 @@ __all__ = [
     "TimeLimit",
     "ToTorch",
     "check_env",
+    "check_resume",
     "create_env",
     "load",
     "normalize",

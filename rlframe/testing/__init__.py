@@ -1,1 +1,1 @@
-"""Checks for users' own envs."""
+"""Checks for users' own envs and experiments."""
