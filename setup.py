@@ -14,7 +14,7 @@ EXTRAS = {
     "video": ["imageio-ffmpeg>=0.5", "pygame-ce>=2.5"],
 }
 LIGHT = sorted({package for name in EXTRAS.keys() - {"ray", "tensorboard", "torch"} for package in EXTRAS[name]})
-EXTRAS["test"] = [*LIGHT, "pytest", "pytest-xdist", "hypothesis", "ruff", "mypy", "setuptools>=70.1"]
+EXTRAS["test"] = [*LIGHT, "pytest", "pytest-xdist", "hypothesis", "ipython", "ruff", "mypy", "setuptools>=70.1"]
 # The settings that keep Ray on loopback (tests/ray_cluster.py) were checked on this version.
 EXTRAS["test-all"] = [*EXTRAS["test"], "torch==2.13.0", "ray==2.61.*", "stable-baselines3>=2.9", *EXTRAS["tensorboard"]]
 EXTRAS["bench"] = ["envpool==1.2.5", "cpprb>=11"]

@@ -1,6 +1,7 @@
 """`check_resume` passes what resumes, and names what does not. Each check starts a process, so these are few."""
 
 import functools
+import os
 import random
 import time
 from pathlib import Path
@@ -103,8 +104,6 @@ def test_a_copy_that_fails_is_reported_with_its_traceback():
 
 
 def test_a_copy_whose_process_dies_is_reported():
-    import os
-
     parent = os.getpid()
     assert "status 7" in str(failure(Agent, lambda agent: os.getpid() == parent or os._exit(7)))
 

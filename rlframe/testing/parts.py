@@ -230,7 +230,9 @@ def _object(value: object) -> Parts:
         with contextlib.suppress(Exception):
             reduced = value.__reduce_ex__(4)
             if isinstance(reduced, tuple):
-                members["__reduce__()"] = (*reduced[1:3], *(list(rest or ()) for rest in reduced[3:5]))
+                _, args, state, items, pairs, *_ = (*reduced, None, None, None)
+                is_known = isinstance(state, dict) and state.keys() <= members.keys()
+                members["__reduce__()"] = args, None if is_known else state, list(items or ()), list(pairs or ())
         compared_by_value = cls.__hash__ is not None and cls.__eq__ is not object.__eq__
         return holder(value, members, mutable=not compared_by_value)
     if library_of(cls) == "rlframe" and "__getstate__" in vars(cls):

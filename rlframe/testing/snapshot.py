@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import functools
+import inspect
 import weakref
 from collections.abc import Iterator
 
@@ -73,7 +75,7 @@ class Walk:
             self._seen[id(value)] = found.text, value
         if found.memory is not None and found.memory.size:
             self._arrays.append((path, found.memory))
-        if method := _own_saving_method(type(value)):
+        if method := _own_saving_method(type(value)):  # type: ignore[arg-type]
             self.snapshot.saved_by[path] = method
         self.classes.add(type(value))
         for step, member in found.members.items():
@@ -108,11 +110,12 @@ def _shortened(path: str) -> str:
     return f"{path[: MAX_PATH // 4]}...({parts.digest(path.encode())})...{path[-MAX_PATH // 4 :]}"
 
 
+@functools.lru_cache(maxsize=1024)
 def _own_saving_method(cls: type) -> str | None:
     for base in cls.__mro__[:-1]:
-        if parts.library_of(base) not in ("rlframe", "builtins", "collections", "numpy", "torch", "random"):
+        if parts.library_of(base) not in ("rlframe", "collections", "numpy", "torch", "random"):
             for name in SAVING_METHODS:
-                if name in vars(base):
+                if inspect.isfunction(vars(base).get(name)):
                     return f"{base.__name__}.{name}"
     return None
 
