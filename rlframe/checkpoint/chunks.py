@@ -41,6 +41,12 @@ class Shelf(NamedTuple):
         stems = (name.removesuffix(self.suffix) for name in found if name.endswith(self.suffix))
         return set(filter(CHECKSUM.fullmatch, stems))
 
+    def fetch_afresh(self, name: str) -> None:
+        """Have the system read the file from the disk again, in the background: its cached copy would hide rot."""
+        with contextlib.suppress(OSError, AttributeError), open(self.path(name), "rb", buffering=0) as file:
+            for advice in (os.POSIX_FADV_DONTNEED, os.POSIX_FADV_WILLNEED):  # macOS has neither.
+                os.posix_fadvise(file.fileno(), 0, 0, advice)
+
     def read(self, name: str) -> bytes | None:
         """The file's content, or None if it is damaged or missing."""
         try:

@@ -11,6 +11,7 @@ from rlframe.checkpoint import atomic, chunks
 from rlframe.checkpoint.chunks import CHUNK_BYTES, GROUP_CHUNKS, Bytes, Shelf
 
 SAVES_PER_SCRUB = 16  # Every file is read again within this many saves.
+SAVES_PER_FETCH = 64  # And from the disk itself, past the system's cache, within this many. A multiple of the above.
 FEW_CHUNKS = 16  # Up to this many are all read again by every save.
 
 log = logging.getLogger("rlframe")
@@ -48,6 +49,8 @@ class ChunkStore:
         for name in list(self._trusted):
             if int(name, 16) % period == number % period:
                 del self._trusted[name]
+            if int(name, 16) % SAVES_PER_FETCH == number % SAVES_PER_FETCH:
+                (self.parity if name in self._groups else self.chunks).fetch_afresh(name)
         for shelf in (self.chunks, self.parity):
             atomic.make_folder(shelf.folder)
             atomic.clear_leftovers(shelf.folder)
