@@ -1,9 +1,9 @@
 """Reinforcement-learning environments on MuJoCo that pickle, and resume bit for bit."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rlframe import saved_names, spaces
-from rlframe.adapters.to_gym import adapter_class, to_gym
+from rlframe.adapters.to_gym import to_gym
 from rlframe.adapters.to_gymnasium import register_tasks, to_gymnasium
 from rlframe.adapters.to_torch import ToTorch
 from rlframe.batch import EnvBatcher, MemberError
@@ -27,7 +27,7 @@ from rlframe.rendering import RenderError
 from rlframe.replay import SimpleReplayBuffer
 from rlframe.sampling.rollout import rollout
 from rlframe.sampling.sampler import Sampler
-from rlframe.serializable import SaveError, Serializable
+from rlframe.serializable import SaveError, Serializable, names, register_saver
 from rlframe.spaces import Box, Dict, Discrete, Product, Space
 from rlframe.stats import RunningMeanVar
 from rlframe.testing.check_env import EnvCheckError, check_env
@@ -95,6 +95,7 @@ __all__ = [
     "postprocess_observation",
     "preprocess_observation",
     "register_gym_state",
+    "register_saver",
     "rollout",
     "save",
     "spaces",
@@ -103,18 +104,11 @@ __all__ = [
 ]
 
 
-def _publish() -> None:
-    """Make pickles say `rlframe.<name>`, so that moving a file inside the package breaks none of them."""
-    for definition in (*filter(callable, map(globals().get, __all__)), *saved_names.SAVED):
-        definition.__module__ = __name__
-        globals()[definition.__name__] = definition
+if not TYPE_CHECKING:  # A type checker would take any name for one of ours.
+
+    def __getattr__(name: str) -> object:
+        return saved_names.find(name)
 
 
-def __getattr__(name: str) -> Any:
-    if name == "GymAdapter":
-        return adapter_class()
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-_publish()
+names.publish(__name__, filter(callable, map(globals().get, __all__)))
 register_tasks()

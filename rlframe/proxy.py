@@ -11,7 +11,6 @@ from rlframe import paths
 from rlframe.checks import Array, row_mask
 from rlframe.env import Env, Step, cached, close_env, default, defined_no_later, seed_env
 from rlframe.randomness import derive_rng, make_rng, resolve_seed
-from rlframe.serializable import StandIn
 
 KEPT_ON_WRAPPER = frozenset({"observation_space", "action_space", "spec", "horizon", "rng"})
 
@@ -143,10 +142,6 @@ class ProxyEnv(Env):
     def _copy_around(self, member: Any, *shared: Any) -> Any:
         """A copy of this layer around `member`. The objects in `shared` are not copied."""
         return copy.deepcopy(self, {id(self._wrapped_env): member} | {id(value): value for value in shared})
-
-    def _stand_in(self, value: Any) -> StandIn | None:
-        inner = vars(self).get("_wrapped_env")
-        return inner._stand_in(value) if isinstance(inner, Env) else None
 
     def _join_batch(self, index: int) -> None:
         if isinstance(self._wrapped_env, Env):

@@ -4,39 +4,40 @@ A pickle finds each as `rlframe.<name>`, wherever its file is. Saved data must k
 meaning of its arguments never change, and none is ever removed.
 """
 
+from rlframe.adapters.to_gym import adapter_class
 from rlframe.adapters.to_gymnasium import GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch
 from rlframe.batch.backends import LocalBackend
 from rlframe.batch.errors import member_error
 from rlframe.batch.native import NativeMembers
 from rlframe.batch.native_physics import NativePhysics
 from rlframe.batch.serial import SerialMembers
-from rlframe.checkpoint.pickling import stored_array
 from rlframe.checkpoint.scripts import bind_definition, fill_definition
+from rlframe.checkpoint.sharing import saved_array
+from rlframe.checkpoint.unpickling import stored_array
 from rlframe.env import SpaceProperty
 from rlframe.envs.control_suite.suite import SuiteTask
 from rlframe.envs.gym.recording import EpisodeRecorder
 from rlframe.envs.gym.saving import saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env
 from rlframe.envs.mujoco.mjcf import ModelSource
-from rlframe.envs.mujoco.simulation import (
-    DeferredRenderer,
-    Simulation,
-    saved_data,
-    saved_element,
-    saved_model,
-    saved_view,
-)
+from rlframe.envs.mujoco.savers import DeferredRenderer, saved_data, saved_element, saved_view
+from rlframe.envs.mujoco.simulation import Simulation, saved_model, saved_source
 from rlframe.randomness import GlobalStream
 from rlframe.replay.chain import ObservationChain
 from rlframe.replay.fields import Field, NestedField, OneHotField
-from rlframe.serializable import SerializableBase
+from rlframe.savers import files, logs, tensors, threads, tools
+from rlframe.serializable import SerializableBase, names
 from rlframe.serializable.arguments import Recorder
 from rlframe.serializable.rebuild import Unsaved
-from rlframe.serializable.resources import new_lock, reopen_file, standard_stream
-from rlframe.serializable.stand_ins import blank_object, pad_rows
+from rlframe.serializable.stand_ins import pad_rows
+from rlframe.serializable.table import blank_object, set_attributes, standard_stream
 from rlframe.train.tasks import SearchSettings
 
 SAVED = (
-    *(SerializableBase, Recorder, Unsaved, blank_object, pad_rows, new_lock, reopen_file, standard_stream),
+    *(SerializableBase, Recorder, Unsaved, blank_object, pad_rows, standard_stream, set_attributes),
+    *(saved_array, saved_source),
+    *(files.reopen_file, files.csv_writer, threads.new_lock, threads.put_all, tools.progress_bar),
+    *(logs.fill_handler, logs.set_up_logger, tools.fill_vector_wrapper),
+    *(tensors.new_storage, tensors.saved_tensor, tensors.other_tensor, tensors.set_extras, tensors.warn_of_lost_graph),
     *(stored_array, bind_definition, fill_definition, GlobalStream, SpaceProperty),
     *(ModelSource, Simulation, DeferredRenderer, saved_model, saved_data, saved_view, saved_element),
     *(EpisodeRecorder, saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env, SuiteTask),
@@ -44,3 +45,15 @@ SAVED = (
     *(ObservationChain, Field, NestedField, OneHotField, SearchSettings),
     *(GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch),
 )
+_BY_NAME = {definition.__name__: definition for definition in SAVED}
+
+names.publish("rlframe", SAVED)
+
+
+def find(name: str) -> object:
+    """What a pickle means by `rlframe.<name>`."""
+    if name == "GymAdapter":
+        return adapter_class()
+    if name not in _BY_NAME:
+        raise AttributeError(f"module 'rlframe' has no attribute {name!r}")
+    return _BY_NAME[name]

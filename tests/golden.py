@@ -3,9 +3,12 @@
 `python tests/golden_script.py write` writes those that hold a script's classes.
 """
 
+import csv
 import gzip
+import logging
 import os
 import pickle
+import queue
 import sys
 import tempfile
 import threading
@@ -14,13 +17,15 @@ from pathlib import Path
 
 import cases
 import cloudpickle
-import gymnasium
+import gymnasium.envs.classic_control
 import mujoco
 import numpy as np
 from subjects import Point, Troublesome
 from support import command, started
+from tqdm import tqdm
 
 import rlframe
+from rlframe.envs.mujoco.mjcf import ModelSource
 
 FOLDER = Path(__file__).resolve().parent / "data" / "golden"
 SCRIPT_FOLDER = FOLDER / "script"  # Files that hold bytecode.
@@ -153,7 +158,34 @@ def large_tensor():
     return {"large": torch.arange(1 << 19, dtype=torch.float32) % 7, "small": torch.ones(3, requires_grad=True)}
 
 
+def saver_values():
+    """What has a built-in saver, other than PyTorch's objects."""
+    base, waiting, logger = np.arange(12.0).reshape(3, 4), queue.SimpleQueue(), logging.getLogger("golden")
+    waiting.put(1)
+    logger.setLevel(logging.INFO)
+    holder = Holder()
+    holder.writer, holder.handler = csv.writer(holder.log, delimiter=";"), logging.StreamHandler(sys.stdout)
+    holder.waiting, holder.bar, holder.logger = waiting, tqdm(total=9, initial=4, disable=True), logger
+    holder.base, holder.column, holder.text = base, base[:, 1], bytes(range(256)) * 4096
+    holder.source = ModelSource("model.xml", "<mujoco/>", (("a", b"one"), ("b", b"other")))
+    holder.table, holder.easy = rlframe.Log("/nonexistent/log.csv"), gymnasium.utils.EzPickle()
+    return holder
+
+
+def tensors():
+    import torch
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    whole, weight = torch.zeros(200, 200), torch.nn.Parameter(torch.ones(2))
+    (3 * weight).sum().backward()
+    envs = VecNormalize(DummyVecEnv([gymnasium.envs.classic_control.CartPoleEnv]))
+    envs.reset()
+    return [whole, whole[1], weight, 2 * weight, torch.eye(2).to_sparse(), envs]
+
+
 VALUES = {
+    "savers": saver_values,
+    "tensors": tensors,
     "files": Holder,
     "member-error": member_error,
     "renderer": with_renderer,

@@ -4,9 +4,9 @@ import json
 import os
 import pickle
 import random
+import socket
 import struct
 import sys
-import threading
 import types
 from pathlib import Path
 
@@ -119,8 +119,8 @@ def test_the_global_random_state_is_restored_only_on_request():
 
 def test_a_failed_save_names_the_member_and_keeps_the_old_file():
     rl.save(1, "deep/folder/a.rlf")
-    with pytest.raises(rl.SaveError, match=r"SimpleNamespace\.guard\[0\] \(lock\)"):
-        rl.save({"x": types.SimpleNamespace(guard=[threading.Lock()])}, "deep/folder/a.rlf")
+    with socket.socket() as client, pytest.raises(rl.SaveError, match=r"dict\['x'\]\.clients\[0\] \(socket\.socket\)"):
+        rl.save({"x": types.SimpleNamespace(clients=[client])}, "deep/folder/a.rlf")
     assert (rl.load("deep/folder/a.rlf"), os.listdir("deep/folder")) == (1, ["a.rlf"])
 
 
@@ -189,6 +189,19 @@ def test_a_moved_class_is_named_with_its_cure(rename, monkeypatch, tmp_path):
     with pytest.raises(rl.CheckpointError, match=r'a\.rlf holds old_home\.Thing.*rename=\{"old_home\.Thing": '):
         rl.load("a.rlf")
     assert type(rl.load("a.rlf", rename=rename)) is sys.modules.pop("new_home").Thing
+
+
+def test_a_function_that_another_python_saved_raises_and_the_rest_loads():
+    def by_python_3_9(manifest):
+        manifest["versions"]["python"] = "3.9.1"
+
+    run_script(SCRIPT.format(1), "save")
+    Path("a.rlf").write_bytes(resealed(Path("a.rlf").read_bytes(), edit=by_python_3_9))
+    result = python("script.py", "load", check=False)
+    assert "only it can run: Experiment.__init__.<locals>.<lambda>. The rest" in result.stderr
+    assert result.stderr.endswith("was saved by Python 3.9, and runs only there: use that Python, or define it anew.\n")
+    with pytest.warns(UserWarning, match=r"Experiment\.answer"):
+        assert rl.load("a.rlf").function.__name__ == "helper"
 
 
 def test_inspect_verifies_and_unpickles_nothing():

@@ -40,7 +40,7 @@ def test_a_golden_file_opens_and_carries_on(path):
 
 def test_every_class_has_a_golden_file():
     covered = set()
-    for path in FILES:
+    for path in golden.FOLDER.rglob("*.gz"):
         unpack(path)
         covered |= {entry["class"] for entry in verified_manifest(Path("golden.rlf"))[1]["classes"]}
     saved = {
@@ -171,3 +171,25 @@ def test_golden_tensors_open():
     for saved in values("tensor"):
         assert torch.equal(saved["large"], golden.large_tensor()["large"])
         assert saved["small"].requires_grad
+
+
+def test_golden_values_with_savers_come_back():
+    loaded = values("savers")
+    for holder in loaded:
+        assert holder.writer.writerow([1, 2]) == len("1;2\r\n")
+        assert (holder.waiting.get(), holder.bar.n, holder.handler.stream) == (1, 4, sys.stdout)
+        assert (holder.text, holder.source.files[1]) == (bytes(range(256)) * 4096, ("b", b"other"))
+        assert (holder.column.tolist(), holder.logger.level) == ([1, 5, 9], 20)
+        holder.table.path = Path("log.csv").absolute()
+        holder.table.write(step=1)
+        assert Path("log.csv").read_text() == "step\n1\n"
+    assert np.shares_memory(loaded[0].base, loaded[0].column)
+
+
+@pytest.mark.heavy
+def test_golden_tensors_share_memory_and_keep_gradients():
+    unpack(golden.VALUES_FOLDER / "tensors.gz")
+    whole, row, weight, _, sparse, envs = rlframe.load("golden.rlf")
+    row += 1
+    assert (whole.sum(), weight.grad.tolist(), sparse.to_dense().sum()) == (200, [3, 3], 2)
+    assert envs.step(np.zeros(1, int))[0].shape == (1, 4)

@@ -11,6 +11,7 @@ import pytest
 from support import assert_identical, global_state, python, require_rendering
 
 import rlframe
+from rlframe.checkpoint.pickling import dumps
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -37,8 +38,8 @@ def test_continues_bit_for_bit(name, tmp_path):
     for result in pickle.loads((tmp_path / "results.pkl").read_bytes()) + [cases.carry_on(twin) for twin in copies]:
         assert_identical(result, expected)
 
-    names = {arg for _, arg, _ in pickletools.genops((tmp_path / "plain.pkl").read_bytes()) if isinstance(arg, str)}
-    assert {text for text in names if text.startswith("rlframe.")} <= {"rlframe.compat"}
+    names = {arg for _, arg, _ in pickletools.genops(dumps(subject)) if isinstance(arg, str)}
+    assert {text.partition(":")[0] for text in names if text.startswith("rlframe.")} <= {"rlframe.compat"}
 
 
 @pytest.mark.parametrize("name", ["AntEnv", "BareStepAnt", "batch-stack", "batch-process", "BipedalEnv", "Sampler"])

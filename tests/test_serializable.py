@@ -300,3 +300,41 @@ def test_old_state_is_migrated_and_newer_state_is_refused(monkeypatch):
         assert (loaded.turns, loaded.was, hasattr(loaded, "degrees")) == (0.5, 1, False)
     with pytest.raises(pickle.UnpicklingError, match="state_version 2"):
         pickle.loads(new)
+
+
+def versioned(name, version, *bases, module=__name__):
+    def migrate_state(state, was):
+        state["migrated"] = [*state.get("migrated", ()), (module, name, was)]
+
+    own = {"state_version": version, "migrate_state": staticmethod(migrate_state)} if version > 1 else {}
+    return type(name, bases or (Serializable,), {"__module__": module, **own})
+
+
+def migrations(old, new, format_version):
+    state = old().__getstate__()
+    if format_version == 1:
+        own = ((base.__name__, vars(base).get("state_version", 1)) for base in old.__mro__)
+        state["__versions"] = {name: version for name, version in own if version != 1}
+    loaded = new.__new__(new)
+    loaded.__setstate__(state)
+    return getattr(loaded, "migrated", [])
+
+
+@pytest.mark.parametrize("format_version", [1, 2])
+def test_a_subclass_migrates_when_it_has_its_bases_name_or_drops_that_base(format_version):
+    base = versioned("Robot", 2, module="library")
+    namesake, raised = versioned("Robot", 1, base), versioned("Robot", 2, base)
+    assert migrations(namesake, raised, format_version) == [(__name__, "Robot", 1)]
+    assert migrations(versioned("Mine", 1, base), versioned("Mine", 2), format_version) == [(__name__, "Mine", 1)]
+
+
+@pytest.mark.parametrize("format_version", [1, 2])
+def test_a_base_that_is_renamed_or_moved_keeps_its_version(format_version):
+    old = versioned("Mine", 1, versioned("Base", 2))
+    assert migrations(old, versioned("Mine", 1, versioned("Base", 2, module="moved")), format_version) == []
+    assert migrations(old, versioned("Mine", 1, versioned("Better", 3)), format_version) == [(__name__, "Better", 2)]
+
+
+def test_source_leads_to_the_real_definition():
+    assert "class HopperEnv(" in inspect.getsource(rlframe.HopperEnv)
+    assert "def save(" in inspect.getsource(rlframe.save)

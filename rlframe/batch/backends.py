@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rlframe.batch import registrations
 from rlframe.batch.errors import MembersDiffer
 from rlframe.batch.members import Members
 from rlframe.batch.recipe import grouped
@@ -82,6 +83,9 @@ class Host:
         try:
             if method == "start":
                 self._start(*args)
+                return "ok", None
+            if method == "adopt":
+                registrations.adopt(*args)
                 return "ok", None
             if method == "snapshot":
                 with warnings.catch_warnings(action="ignore"):  # Nobody has asked to save it yet.

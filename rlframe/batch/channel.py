@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checkpoint.pickling import ScriptPickler
+from rlframe.checkpoint.pickling import dumps
 from rlframe.env import Step
 
 MIN_BYTES = 1 << 20
@@ -24,13 +24,19 @@ def shared_file() -> int:
         return os.dup(file.fileno())
 
 
-class _MessagePickler(ScriptPickler):
-    """Takes a short cut for what each step sends. Pickling an array's dtype takes longer than copying its rows."""
+class _NotPlain(Exception):
+    """A message holds more than numbers, text and arrays of numbers."""
+
+
+class _StepPickler(pickle.Pickler):
+    """A short cut for what each step sends. Pickling an array's dtype takes longer than copying its rows."""
 
     def reducer_override(self, obj: Any) -> Any:
         if type(obj) is np.ndarray and obj.dtype.kind in "biuf" and obj.flags.carray and obj.size:
             return np.ndarray, (obj.shape, obj.dtype.str, pickle.PickleBuffer(obj.data))
-        return NotImplemented if obj is np.ndarray or obj is Step else super().reducer_override(obj)
+        if obj is np.ndarray or obj is Step or type(obj) is Step:
+            return NotImplemented
+        raise _NotPlain
 
 
 class Channel:
@@ -44,7 +50,10 @@ class Channel:
     def encode(self, message: Any) -> bytes:
         """Put the arrays of `message` in shared memory, and return the bytes to send."""
         file, buffers = io.BytesIO(), list[pickle.PickleBuffer]()
-        _MessagePickler(file, buffer_callback=buffers.append).dump(message)
+        try:
+            _StepPickler(file, protocol=5, buffer_callback=buffers.append).dump(message)
+        except _NotPlain:
+            return pickle.dumps(([], dumps(message)))
         views = [buffer.raw() for buffer in buffers]
         sizes = [len(view) for view in views]
         if sum(sizes) > len(self.memory):

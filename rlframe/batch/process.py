@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 from rlframe.batch.backends import Arguments, Backend, results
 from rlframe.batch.channel import Channel, shared_file
 from rlframe.batch.members import Members
+from rlframe.batch.registrations import Registrations
 from rlframe.checkpoint.stop_signals import STOP_SIGNALS
 
 LIVENESS_MILLISECONDS = 100
@@ -49,6 +50,7 @@ class ProcessBackend(Backend):
         self._fault = "This batch was closed, and its workers with it."
         self._end = weakref.finalize(self, _end_workers, self._workers, os.getpid())
         self._owner = os.getpid()
+        self._registrations = Registrations()
         self._snapshots: list[bytes] = []  # The groups as they were just before `close`.
 
     def start(self, bounds: list[int], makers: Sequence[Any]) -> None:
@@ -66,6 +68,8 @@ class ProcessBackend(Backend):
         if self._owner != os.getpid():
             raise RuntimeError("A forked process cannot use its parent's workers: pickle the batch instead.")
         self._collect([worker for worker in self._workers if worker.owes_answer])  # Left by a KeyboardInterrupt.
+        if news := self._registrations.news():
+            self.run_on_all("adopt", news)
         asked = [(worker, args) for worker, args in zip(self._workers, arguments, strict=True) if args is not None]
         for worker, args in asked:
             request = worker.channel.encode((method, args))

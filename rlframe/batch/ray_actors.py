@@ -12,6 +12,7 @@ from typing import Any
 
 from rlframe.batch.backends import Arguments, Backend, Host, failure, results
 from rlframe.batch.members import Members
+from rlframe.batch.registrations import Registrations
 from rlframe.checkpoint.pickling import dumps
 from rlframe.checkpoint.stop_signals import sigterm_kept
 from rlframe.extras import require
@@ -79,6 +80,7 @@ class Shard:
         self.snapshot: bytes | None = None
         self.journal: list[bytes] = []
         self.actor: Any = None
+        self.registrations = Registrations()
 
     def ask(self, request: bytes, wants_snapshot: bool) -> Any:
         history = []
@@ -93,6 +95,9 @@ class Shard:
             if self.snapshot is not None:
                 history = [dumps(("start", (functools.partial(pickle.loads, self.snapshot), self.threads)))]
             history += self.journal
+            self.registrations = Registrations()
+        if news := self.registrations.news():
+            history.insert(0, dumps(("adopt", (news,))))
         return self.actor.answer.remote(history, request, wants_snapshot or len(self.journal) >= REQUESTS_PER_SNAPSHOT)
 
     def drop_actor(self) -> None:

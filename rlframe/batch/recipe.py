@@ -17,11 +17,12 @@ from rlframe.batch.errors import MembersDiffer
 from rlframe.batch.members import Member, Members
 from rlframe.batch.native import NativeMembers, is_batched
 from rlframe.batch.serial import SerialMembers
+from rlframe.checkpoint.scripts import global_names
 from rlframe.env import Env, seed_env
 from rlframe.envs.gym import saving
 from rlframe.envs.mujoco.tasks import TASKS
 from rlframe.randomness import numpy_stream_set_aside
-from rlframe.serializable.stand_ins import ATOMS
+from rlframe.serializable.table import ATOMS
 
 MIN_SECONDS_FOR_PROCESSES = 1e-3  # Per step of the whole batch. A round trip to the workers costs a fifth of that.
 
@@ -116,7 +117,7 @@ def _is_plain(value: Any, seen: set[int]) -> bool:
     if isinstance(value, functools.partial):
         parts = [value.func, *value.args, *value.keywords.values()]
     elif isinstance(value, types.FunctionType):
-        used = [value.__globals__[name] for name in value.__code__.co_names if name in value.__globals__]
+        used = [value.__globals__[name] for name in global_names(value.__code__) if name in value.__globals__]
         parts = [*(cell.cell_contents for cell in value.__closure__ or ()), *(value.__defaults__ or ()), *used]
     elif type(value) in (list, tuple, dict):
         parts = list(value.values() if isinstance(value, dict) else value)

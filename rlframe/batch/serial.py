@@ -1,6 +1,5 @@
 """Members that are ordinary envs, stepped one after the other."""
 
-import copy
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 from rlframe import trees
 from rlframe.batch.errors import blame
 from rlframe.batch.members import Member, Members
+from rlframe.checkpoint.copying import exact_copy
 from rlframe.checks import Array
 from rlframe.env import Step, close_env, seed_env
 from rlframe.randomness import numpy_stream_set_aside
@@ -29,7 +29,7 @@ class SerialMembers(Members):
         return Member(self.envs[index], self.seeds[index], self.streams[index])
 
     def get_env(self, index: int) -> Any:
-        return copy.deepcopy(self.envs[index])
+        return exact_copy(self.envs[index])
 
     def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Any:
         def reset_one(env: Any, row: int) -> Any:

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 
 from rlframe.batch.backends import Host, failure
 from rlframe.batch.channel import Channel
-from rlframe.checkpoint.checkpointer import STOP_SIGNALS
+from rlframe.checkpoint.stop_signals import STOP_SIGNALS
 
 PARENT_CHECK_SECONDS = 0.1
 

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.lib import format as npy
 
 from rlframe.checkpoint.container import CHUNK_BYTES, Reader, checksum
+from rlframe.checkpoint.sharing import ALIGNMENT
+from rlframe.savers import tensors
 
 Put = Callable[[str, memoryview], None]
 
 LARGE_ARRAY_BYTES = 1 << 16
-TORCH_ALIGNMENT = 64
 HASHING_THREADS = 2  # Hashing is bound by memory bandwidth, so more would gain little.
 
 
@@ -66,11 +67,16 @@ def write_array(array: np.ndarray, put: Put, rows: int | None = None) -> dict[st
     return entry | {"bytes": len(view), "chunks": names}
 
 
-def read_array(reader: Reader, entry: dict[str, Any]) -> np.ndarray:
+def read_array(reader: Reader, entry: dict[str, Any]) -> object:
+    """The array of a manifest's `entry`, or the storage of some tensors."""
+    if entry.get("storage"):
+        storage: Any = tensors.new_storage(entry["bytes"])
+        reader.read_into(entry, tensors.bytes_at(storage.data_ptr(), entry["bytes"], storage).data)
+        return storage
     dtype = npy.descr_to_dtype(ast.literal_eval(entry["dtype"]))
-    if entry.get("tensor"):  # PyTorch aligns its own memory so, and its results can depend on that.
-        memory = np.zeros(entry["bytes"] + TORCH_ALIGNMENT, np.uint8)
-        start = -memory.ctypes.data % TORCH_ALIGNMENT
+    if entry.get("tensor"):  # How format version 1 has large tensors.
+        memory = np.zeros(entry["bytes"] + ALIGNMENT, np.uint8)
+        start = -memory.ctypes.data % ALIGNMENT
         array = memory[start : start + entry["bytes"]].view(dtype).reshape(entry["shape"])
     else:
         array = np.zeros(entry["shape"], dtype, entry["order"])

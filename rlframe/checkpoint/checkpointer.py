@@ -11,7 +11,6 @@ from typing import Any, Self, TypeVar
 from rlframe.checkpoint import manifest, stop_signals
 from rlframe.checkpoint.files import AnyPath, Loaded
 from rlframe.checkpoint.folder import RunFolder
-from rlframe.checkpoint.stop_signals import STOP_SIGNALS as STOP_SIGNALS
 from rlframe.checks import count, real
 from rlframe.randomness import restore_global_state
 

@@ -1,6 +1,5 @@
 """`save` and `load`."""
 
-import io
 import os
 import pickle
 import pickletools
@@ -10,9 +9,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from rlframe.checkpoint import atomic, blobs, container, manifest
+from rlframe.checkpoint import atomic, blobs, container, contents, manifest
 from rlframe.checkpoint.errors import CheckpointError, Damaged
-from rlframe.checkpoint.pickling import CheckpointPickler, Unpickler
+from rlframe.checkpoint.unpickling import Unpickler
 from rlframe.randomness import capture_global_state, global_state_kept, restore_global_state
 
 T = TypeVar("T")
@@ -41,9 +40,9 @@ def save(obj: Any, path: AnyPath) -> None:
 
 def store(obj: Any, put: blobs.Put) -> dict[str, Any]:
     """Pass `obj` and the global random state to `put` in chunks, and return the manifest."""
-    contents = CheckpointPickler(put).write(obj, capture_global_state())
-    size = contents["pickle"]["bytes"] + sum(array["bytes"] for array in contents["arrays"])
-    return {**manifest.describe(obj), "bytes": size, **contents}
+    entries = contents.write(obj, capture_global_state(), put)
+    size = entries["pickle"]["bytes"] + sum(array["bytes"] for array in entries["arrays"])
+    return {**manifest.describe(obj), "bytes": size, **entries}
 
 
 def load(path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] | None = None) -> Any:
@@ -67,16 +66,11 @@ def load(path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] 
 
 def unpack(reader: container.Reader, rename: Mapping[str, str] | None) -> Loaded:
     """Read and verify everything, and only then unpickle."""
-    pickled = io.BytesIO()
-    pickled.seek(reader.manifest["pickle"]["bytes"] - 1)
-    pickled.write(b"\0")
-    reader.read_into(reader.manifest["pickle"], pickled.getbuffer())
-    pickled.seek(0)
-    arrays = [blobs.read_array(reader, entry) for entry in reader.manifest["arrays"]]
+    unpickler = contents.unpickler(reader, rename)
     manifest.warn_of_other_versions(reader.manifest, reader.path)
     try:
         with global_state_kept():
-            random_state, obj = Unpickler(pickled, reader.path, rename, arrays).load()
+            random_state, obj = unpickler.load()
     except pickle.UnpicklingError as error:
         raise CheckpointError(f"Cannot load {reader.path}: {error}") from error
     return Loaded(obj, random_state, reader)
@@ -143,7 +137,7 @@ def _load_plain_pickle(file: BinaryIO, path: Path, restore_rng: bool, rename: Ma
     file.seek(0)
     try:
         with global_state_kept():
-            obj = Unpickler(file, path, rename, []).load()
+            obj = Unpickler(file, path, rename).load()
     except (pickle.UnpicklingError, EOFError) as error:
         raise CheckpointError(f"{path} is not a checkpoint, and does not load as a pickle: {error}") from error
     if restore_rng:

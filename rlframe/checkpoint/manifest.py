@@ -12,13 +12,13 @@ import platform
 import sys
 import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from rlframe.checkpoint.container import checksum
-from rlframe.serializable import SerializableBase, arguments
+from rlframe.serializable import SerializableBase, arguments, names
 
 # Those after which a run may no longer continue bit for bit.
 NUMERIC_PACKAGES = ("numpy", "mujoco", "gymnasium", "gym", "Box2D", "dm_control", "torch")
@@ -29,22 +29,21 @@ MAX_SETTING_CHARACTERS = 500
 class ClassList:
     """Counts the Serializable objects in a checkpoint by class, and keeps the first few argument lists of each."""
 
-    def __init__(self) -> None:
+    def __init__(self, objects: Iterable[object]) -> None:
         self.counts: collections.Counter[str] = collections.Counter()
         self.examples: dict[str, dict[str, None]] = collections.defaultdict(dict)
-
-    def add(self, obj: Any) -> None:
-        name = class_name(obj)
-        self.counts[name] += 1
-        if self.counts[name] <= MAX_EXAMPLES_PER_CLASS:
-            self.examples[name][arguments.describe(obj)] = None
+        for obj in objects:
+            name = class_name(obj)
+            self.counts[name] += 1
+            if self.counts[name] <= MAX_EXAMPLES_PER_CLASS:
+                self.examples[name][arguments.describe(obj)] = None
 
     def entries(self) -> list[dict[str, Any]]:
         return [{"class": name, "count": n, "arguments": list(self.examples[name])} for name, n in self.counts.items()]
 
 
 def class_name(obj: Any) -> str:
-    return f"{type(obj).__module__}.{type(obj).__qualname__}"
+    return f"{names.stable_module(type(obj))}.{type(obj).__qualname__}"
 
 
 @functools.cache

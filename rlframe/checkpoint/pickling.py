@@ -1,160 +1,131 @@
-"""The pickler and unpickler behind `save` and `load`, and behind messages to worker processes."""
+"""The pickler behind `save`, and behind messages to worker processes."""
 
-import functools
-import io
-import pickle
 import pkgutil
-import sys
 import types
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
-import cloudpickle
 import numpy as np
 
-from rlframe.checkpoint import blobs, scripts
-from rlframe.checkpoint.errors import CheckpointError
-from rlframe.checkpoint.manifest import ClassList
-from rlframe.serializable import PartlyFilled, SaveError
-from rlframe.serializable.stand_ins import ATOMS, Discard, SavesItself
-
-LARGE_TENSOR_BYTES = 1 << 20
-
-
-class ScriptPickler(cloudpickle.Pickler):
-    """cloudpickle, with a script's definitions bound on load (scripts.py)."""
-
-    def __init__(self, file: Any, **options: Any) -> None:
-        super().__init__(file, protocol=5, **options)
-        self.saved_objects: Any = dict
-
-    def reducer_override(self, obj: Any) -> Any:
-        reduced = super().reducer_override(obj)
-        if reduced is not NotImplemented and isinstance(obj, type | types.FunctionType):
-            return scripts.reduce_definition(obj, reduced, self.saved_objects)
-        return reduced
+from rlframe.checkpoint import scripts
+from rlframe.checkpoint.sharing import Block, Blocks, Extent, Values
+from rlframe.savers import tensors
+from rlframe.serializable import SaveError, culprit, names, table
+from rlframe.serializable.pickler import SaverPickler
+from rlframe.serializable.stand_ins import Compact, PartlyFilled, pad_rows
+from rlframe.serializable.table import Reduction
 
 
-def dumps(obj: Any) -> bytes:
-    """A pickle for another process. `pickle.loads` reads it."""
-    file = io.BytesIO()
-    ScriptPickler(file).dump(obj)
-    return file.getvalue()
+class Pieces(list[Any]):
+    """A file that keeps what is written to it as it comes. Large `bytes` come whole, and are not copied."""
+
+    write = list.append
 
 
-class CheckpointPickler(ScriptPickler):
-    """Also hands large arrays to `put` in chunks, and notes what the manifest lists."""
+class GraphPickler(SaverPickler):
+    """Adds to the savers: stable names, a script's definitions (scripts.py), and views (sharing.py).
 
-    def __init__(self, put: blobs.Put) -> None:
-        self.stream = blobs.ChunkStream(put)
-        super().__init__(self.stream)
-        self.put = put
-        self.arrays: list[dict[str, Any]] = []
-        self.classes = ClassList()
+    Whether an array is a view of something else that is saved is known only at the end. So `run` notes the arrays as it
+    goes, and in the rare case that some share memory it starts again, knowing which.
+    """
 
-    def write(self, obj: Any, random_state: dict[str, Any]) -> dict[str, Any]:
-        """Store `obj`, and return the manifest's entries for it."""
-        self.saved_objects = functools.cache(lambda: scripts.objects_in(obj))
+    def __init__(self, blocks: Blocks | None = None, owners: Iterable[int] = ()) -> None:
+        self.pieces = Pieces()
+        super().__init__(self.pieces)
+        self.saved_objects: Callable[[], dict[int, object]] = dict
+        self._blocks = blocks
+        self._owners = set(owners)
+        self._arrays: list[Any] = []
+        self._compact: dict[int, Compact] = {}
+
+    @classmethod
+    def run(cls, obj: object, root: object, saved_objects: Callable[[], dict[int, object]] = dict) -> Self:
+        """A pickler that has pickled `obj` into its `pieces`. An error gives the path from `root`, a part of it."""
         try:
-            self.dump((random_state, obj))
-        except SaveError:
+            first = cls()._pickle(obj, saved_objects)
+            second = first._better_informed()
+            return first if second is None else second._pickle(obj, saved_objects)
+        except (MemoryError, Warning):
             raise
-        except (TypeError, ValueError, pickle.PicklingError) as error:
-            raise SaveError(f"Cannot save {_culprit(obj, type(obj).__name__, set())}: {error}") from error
-        return {"classes": self.classes.entries(), "pickle": self.stream.finish(), "arrays": self.arrays}
+        except Exception as error:
+            raise culprit.find(root) or SaveError(f"Cannot save {type(root).__name__}: {error}") from error
+
+    def _pickle(self, obj: object, saved_objects: Callable[[], dict[int, object]]) -> Self:
+        self.saved_objects = saved_objects
+        self.dump(obj)
+        return self
+
+    def _better_informed(self) -> Self | None:
+        if all(type(array) is np.ndarray and array.base is None for array in self._arrays):
+            return None
+        loose = [array for array in self._arrays if type(array) is not np.ndarray or not self._view(array)]
+        blocks = Blocks(loose)
+        return type(self)(blocks, self.met) if blocks or len(loose) < len(self._arrays) else None
 
     def reducer_override(self, obj: Any) -> Any:
-        if type(obj) is np.ndarray:
-            swapped = obj.ndim and not obj.dtype.isnative  # NumPy's own pickle can change the byte order.
-            if (obj.nbytes >= blobs.LARGE_ARRAY_BYTES or swapped) and _is_plain(obj.dtype):
-                return self._stored(blobs.write_array(obj, self.put))
-            return NotImplemented if obj.flags.writeable and obj.flags.forc else obj.copy(order="A").__reduce_ex__(5)
-        if type(obj) is PartlyFilled and _is_plain(obj.original.dtype):
-            return self._stored(blobs.write_array(obj.original, self.put, obj.rows))
-        if _is_large_plain_tensor(obj):
-            return self._stored(blobs.write_array(obj.numpy(), self.put) | {"tensor": True})
-        if isinstance(obj, SavesItself):
-            self.classes.add(obj)
-        return super().reducer_override(obj)
+        cls = type(obj)
+        if cls is np.ndarray:
+            return self._reduce_array(obj) if obj.size and is_plain(obj.dtype) else self.reduce_values(obj)
+        if cls is Values:
+            return self.reduce_values(obj.array)
+        if cls is Block:
+            return self.reduce_block(obj)
+        if issubclass(cls, Compact):
+            self._compact[id(obj.original)] = obj
+        elif tensors.is_plain(obj) and obj.is_cpu and obj.numel() and table.registered.get(cls) is None:
+            self._arrays.append(obj)
+            extent = Extent.of(obj)
+            return (self._shared(extent) or Block([extent])).reduce_member(obj, extent)
+        reduced = super().reducer_override(obj)
+        if not issubclass(cls, type | types.FunctionType):
+            return reduced
+        if reduced is not NotImplemented:
+            return scripts.reduce_definition(obj, reduced, self.saved_objects)
+        if (package := names.stable_module(obj)) != obj.__module__:
+            return pkgutil.resolve_name, (f"{package}:{obj.__qualname__}",)
+        return NotImplemented
 
-    def _stored(self, entry: dict[str, Any]) -> tuple[Any, ...]:
-        self.arrays.append(entry)
-        return stored_array, (len(self.arrays) - 1, "tensor" in entry)
+    def reduce_values(self, array: np.ndarray, compact: Compact | None = None) -> Any:
+        """Save `array` with no regard to what it shares. It comes back contiguous and writable."""
+        if isinstance(compact, PartlyFilled):
+            return pad_rows, (Values(array[: compact.rows]), len(array))
+        if compact:
+            return compact.reduce()
+        return (array if array.flags.writeable and array.flags.forc else array.copy(order="A")).__reduce_ex__(5)
 
+    def reduce_block(self, block: Block) -> Reduction:
+        """Save the memory that some arrays or tensors lie in."""
+        size = block.stop - block.start
+        if block.is_storage:
+            return tensors.new_storage, (size, block.content().tobytes() if block.is_filled else None)
+        return self.reduce_values(block.content()) if block.is_filled else (np.zeros, (size, "u1"))
 
-def stored_array(index: int, tensor: bool) -> Any:
-    """Names entry `index` of a checkpoint's arrays. `Unpickler` puts its own method in this function's place."""
-    raise pickle.UnpicklingError("This pickle is part of a checkpoint: read that with rlframe.load")
+    def _reduce_array(self, array: np.ndarray) -> Any:
+        if array.base is not None and (view := self._view(array)):
+            return view.reduction
+        self._arrays.append(array)
+        if self._blocks or not array.flags.forc:
+            extent = Extent.of(array)
+            block = self._shared(extent) or (None if array.flags.forc else Block([extent]))
+            if block and block.base is not array:
+                return block.reduce_member(array, extent)
+        return self.reduce_values(array, self._compact.get(id(array)))
 
+    def _shared(self, extent: Extent) -> Block | None:
+        return self._blocks.around(extent) if self._blocks else None
 
-class Unpickler(pickle.Unpickler):
-    """Reads a checkpoint's pickle, or a plain one, with old names mapped to new ones."""
-
-    def __init__(self, file: Any, path: Any, rename: Mapping[str, str] | None, arrays: list[np.ndarray]) -> None:
-        super().__init__(file)
-        self.path = path
-        self.rename = dict(rename or {})
-        self.arrays = arrays
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == ("rlframe", "stored_array"):
-            return self._stored_array
-        if (module, name) == ("rlframe", "bind_definition"):
-            return self._bind_definition
-        old = f"{module}.{name}"
-        new = self._new_name(old)
-        try:
-            return super().find_class(module, name) if new is None else pkgutil.resolve_name(new)
-        except (ImportError, AttributeError) as error:
-            raise CheckpointError(
-                f"{self.path} holds {old}, and {new or 'that'} cannot be imported ({error}). If it has moved, "
-                f'load with rename={{"{old}": "new.module.{name}"}}, or rename its whole module.'
-            ) from error
-
-    def _new_name(self, old: str) -> str | None:
-        prefixes = [prefix for prefix in self.rename if f"{old}.".startswith(f"{prefix}.")]
-        prefix = max(prefixes, key=len, default=None)
-        return None if prefix is None else self.rename[prefix] + old.removeprefix(prefix)
-
-    def _stored_array(self, index: int, tensor: bool) -> Any:
-        return self.find_class("torch", "from_numpy")(self.arrays[index]) if tensor else self.arrays[index]
-
-    def _bind_definition(self, name: str | None, *saved_copy: Any) -> Any:
-        if name and self._new_name(f"__main__.{name}"):
-            try:
-                return scripts.adopt(self.find_class("__main__", name))
-            except CheckpointError:
-                if f"__main__.{name}" in self.rename:
-                    raise
-        return scripts.bind_definition(name, *saved_copy)
+    def _view(self, array: np.ndarray) -> table.View | None:
+        """What `array` is a view of, if that is another library's object, and is saved too."""
+        view = table.view_of(array)
+        owners = (id(view.owner), id(table.lender_of(view.owner))) if view else ()
+        return view if any(owner in self.met or owner in self._owners for owner in owners) else None
 
 
-def _is_plain(dtype: np.dtype) -> bool:
+def dumps(obj: object) -> bytes:
+    """A pickle for another process. `pickle.loads` reads it."""
+    return b"".join(GraphPickler.run(obj, obj).pieces)
+
+
+def is_plain(dtype: np.dtype) -> bool:
+    """Whether an array of this type is nothing but its bytes."""
     return not dtype.hasobject and dtype.metadata is None and dtype.kind in "biufcmMSUV" and dtype.isbuiltin != 2
-
-
-def _is_large_plain_tensor(obj: Any) -> bool:
-    torch = sys.modules.get("torch")
-    if torch is None or type(obj) is not torch.Tensor or obj.layout != torch.strided or obj.device.type != "cpu":
-        return False
-    numpy_has_dtype = obj.dtype in (torch.float32, torch.float64, torch.float16, torch.uint8, torch.int32, torch.int64)
-    simple = obj.is_contiguous() and not obj.requires_grad and not vars(obj)
-    return numpy_has_dtype and simple and obj.untyped_storage().nbytes() == obj.nbytes >= LARGE_TENSOR_BYTES
-
-
-def _culprit(obj: Any, name: str, seen: set[int]) -> str:
-    """The path to the innermost part of `obj` that does not pickle."""
-    seen.add(id(obj))
-    if isinstance(obj, dict):
-        parts = {f"{name}[{key!r}]": value for key, value in obj.items()}
-    elif isinstance(obj, list | tuple):
-        parts = {f"{name}[{index}]": value for index, value in enumerate(obj)}
-    else:
-        parts = {f"{type(obj).__name__}.{key}": value for key, value in getattr(obj, "__dict__", {}).items()}
-    for path, part in parts.items():
-        if id(part) not in seen and type(part) not in ATOMS:
-            try:
-                cloudpickle.Pickler(Discard(), protocol=5).dump(part)
-            except Exception:
-                return _culprit(part, path, seen)
-    return f"{name} ({type(obj).__name__})"

@@ -3,6 +3,7 @@
 cloudpickle alone would ignore a fix made to the script, and would overwrite the attributes of a live class.
 """
 
+import dis
 import enum
 import sys
 import types
@@ -11,9 +12,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import cloudpickle
-
-from rlframe.serializable.stand_ins import ATOMS, Discard, has_a_name, is_bulk_data
+from rlframe.serializable.graph import has_a_name, is_bulk_data
+from rlframe.serializable.pickler import Discard, SaverPickler
+from rlframe.serializable.table import ATOMS
 
 IMMUTABLE = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, tuple, frozenset, enum.Enum)
 
@@ -88,7 +89,7 @@ def fill_definition(obj: Any, saved: tuple[Any, Any, dict[str, Any]]) -> None:
         # The script's present code, but the loaded objects: a reward function must see the network that is trained.
         obj.__code__, obj.__defaults__ = running.__code__, running.__defaults__
         obj.__kwdefaults__ = running.__kwdefaults__
-        for name in _names(running.__code__) & running.__globals__.keys() - shared.keys():
+        for name in global_names(running.__code__) & running.__globals__.keys() - shared.keys():
             value = running.__globals__[name]
             if not (name in obj.__globals__ and shared.keys() & dict(_mutable_globals(value, set())).keys()):
                 obj.__globals__[name] = value
@@ -97,20 +98,25 @@ def fill_definition(obj: Any, saved: tuple[Any, Any, dict[str, Any]]) -> None:
 def objects_in(root: Any) -> dict[int, Any]:
     """All that pickling `root` reaches other than through a script's definitions, by id. `root` is left out."""
 
-    class Walker(cloudpickle.Pickler):
+    class Walker(SaverPickler):
         def reducer_override(self, obj: Any) -> Any:
-            if obj is not int and (is_bulk_data(obj) or has_a_name(obj)):
+            if obj is not int and (is_bulk_data(obj) or has_a_name(obj) or _is_scripts_function(obj)):
                 return int, ()
             return super().reducer_override(obj)
 
-    walker = Walker(Discard(), protocol=5)
+    walker = Walker(Discard())
     walker.dump(root)
     return {key: value for key, value in walker.memo.copy().items() if key != id(root)}
 
 
-def _names(code: types.CodeType) -> set[str]:
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
-    return set(code.co_names).union(*inner)
+def _is_scripts_function(obj: object) -> bool:
+    return isinstance(obj, types.FunctionType) and top_level_name(obj) is not None
+
+
+def global_names(code: types.CodeType) -> set[str]:
+    """The globals that `code` reads. Its `co_names` has those of attributes too."""
+    inner = (global_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return {op.argval for op in dis.get_instructions(code) if op.opname in ("LOAD_GLOBAL", "LOAD_NAME")}.union(*inner)
 
 
 def _mutable_globals(obj: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
@@ -122,7 +128,7 @@ def _mutable_globals(obj: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
         for member in vars(obj).values():
             yield from _mutable_globals(member, seen)
         return
-    for name in _names(obj.__code__) & obj.__globals__.keys():
+    for name in global_names(obj.__code__) & obj.__globals__.keys():
         value = obj.__globals__[name]
         if isinstance(value, types.FunctionType):
             yield from _mutable_globals(value, seen)

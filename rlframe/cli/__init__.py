@@ -1,6 +1,7 @@
 """The `rlframe` command."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -24,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, module in COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     options = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A locale may lack a sign such as ±.
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

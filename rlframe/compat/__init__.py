@@ -5,6 +5,7 @@ from rlframe.compat.mujoco_env import MujocoEnv
 from rlframe.compat.others import GymEnv
 from rlframe.compat.robots import AntEnv, HalfCheetahEnv, HopperEnv, InvertedDoublePendulumEnv, SimpleHumanoidEnv
 from rlframe.compat.views import DataView, ModelView, StructView
+from rlframe.serializable import names
 
 __all__ = [
     "AntEnv",
@@ -20,5 +21,4 @@ __all__ = [
     "install",
 ]
 
-for _name in __all__:  # Pickles name them so, and load without `install()`.
-    globals()[_name].__module__ = __name__
+names.publish(__name__, map(globals().__getitem__, __all__))

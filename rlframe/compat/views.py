@@ -8,7 +8,8 @@ import numpy as np
 
 from rlframe.checks import Array
 from rlframe.envs.mujoco import state
-from rlframe.envs.mujoco.simulation import Simulation, element_count
+from rlframe.envs.mujoco.savers import element_count
+from rlframe.envs.mujoco.simulation import Simulation
 
 OLD_NAMES = {"com_subtree": "subtree_com", "qM": "M"}
 

@@ -9,7 +9,7 @@ from rlframe.checks import Array, count, row_mask
 from rlframe.randomness import make_rng, overwrite_rng
 from rlframe.replay.chain import ObservationChain
 from rlframe.replay.fields import Field, NotOneHot, field_for, observation_field, selected
-from rlframe.serializable import PartlyFilled, Serializable, StandIn
+from rlframe.serializable import PartlyFilled, Serializable
 
 STANDARD = ("observations", "actions", "rewards", "dones", "next_observations")
 ARGUMENTS = ("observation", "action", "reward", "done", "next_observation", "truncated", "mask")
@@ -204,9 +204,8 @@ class SimpleReplayBuffer(Serializable):
         if missing := self.extra_fields.keys() - extra.keys():
             raise ValueError(f"Missing field {', '.join(sorted(missing))}, which extra_fields lists")
 
-    def _stand_in(self, value: Any) -> StandIn | None:
-        is_column = any(value is column for column in self._columns.values())
-        return PartlyFilled(value, self.size) if is_column else None
+    def _compacted(self, state: dict[str, Any]) -> dict[str, Any]:
+        return state | {"_columns": {name: PartlyFilled(column, self.size) for name, column in self._columns.items()}}
 
 
 def _encoded_as_next(field: Any, value: Any, batch: tuple[int, ...]) -> Any:

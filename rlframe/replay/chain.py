@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlframe.checks import Array
-from rlframe.serializable import PartlyFilled, Serializable, StandIn
+from rlframe.serializable import PartlyFilled, Serializable
 
 CLOSED = -1
 SPARE_GROWTH = 1.25
@@ -134,10 +134,9 @@ class ObservationChain(Serializable):
         rows[: self.size] = converted
         self.rows, self.spare = rows, function(self.spare)
 
-    def _stand_in(self, value: Any) -> StandIn | None:
-        if value is self.rows or value is self.links:
-            return PartlyFilled(value, self.size)
-        return PartlyFilled(value, self.slots_used) if value is self.spare else None
+    def _compacted(self, state: dict[str, Any]) -> dict[str, Any]:
+        filled = {"rows": self.size, "links": self.size, "spare": self.slots_used}
+        return state | {name: PartlyFilled(state[name], rows) for name, rows in filled.items()}
 
 
 def _same_rows(a: Array, b: Array) -> Array:

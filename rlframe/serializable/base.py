@@ -1,7 +1,7 @@
 """Serializable: a pickle holds the object's attributes, and the constructor's arguments for what they cannot hold.
 
 Saving has two stages. `__getstate__` gives a plain dict, which subclasses may edit. `__reduce_ex__` then
-swaps the values that pickle cannot take for stand-ins (stand_ins.py, rebuild.py). Loading sets the attributes
+swaps the values that need a saver for stand-ins (survey.py, rebuild.py). Loading sets the attributes
 directly: running the constructor again would reset wrapped envs, draw random numbers and truncate files.
 """
 
@@ -15,11 +15,13 @@ from typing import Any, ClassVar, Self, TypeVar
 from rlframe.randomness import global_state_kept
 from rlframe.serializable import arguments, cloning, rebuild, versions
 from rlframe.serializable.arguments import ARGS, KWARGS
-from rlframe.serializable.stand_ins import SavesItself, StandIn
+from rlframe.serializable.stand_ins import Recipe, SavesItself, reconstruct
+from rlframe.serializable.survey import Asking, Purpose, survey_for
 
 T = TypeVar("T")
 
 ADDED = "__added"  # Keys that a subclass's __getstate__ added: its __setstate__ reads them, they are not attributes.
+MIN_SURVEY_TO_KEEP = 16  # Objects. Fewer are as quickly looked at again.
 CONTROL_KEYS = frozenset({"__args", "__kwargs", versions.KEY, ADDED})
 
 
@@ -30,7 +32,10 @@ class SerializableBase(SavesItself):
     """Raise it when the attributes change meaning, and define `migrate_state` in the same class."""
 
     rebuild_on_load: ClassVar[tuple[str, ...]] = ()
-    """Attributes that are left out of a pickle without a warning, and made again by the constructor."""
+    """Attributes that are left out of a pickle without a warning, and made again on load.
+
+    The constructor makes them, unless the class defines `remake_members(self)`.
+    """
 
     _transient: ClassVar[tuple[str, ...]] = ()  # Caches: never saved, and made again on use.
     _cloned_as_argument: ClassVar[bool] = False
@@ -74,28 +79,43 @@ class SerializableBase(SavesItself):
         attributes = {name: value for name, value in state.items() if name not in not_attributes}
         if "__args" in state:
             attributes.update({ARGS: state["__args"], KWARGS: state["__kwargs"]})
-        if any(value is rebuild.MISSING for value in attributes.values()):
+        missing = [name for name, value in attributes.items() if value is rebuild.MISSING]
+        if missing and not hasattr(type(self), rebuild.HOOK):
             self._rebuild(attributes)
+            missing = []
         for name, value in attributes.items():
+            if name in missing:
+                continue
             if isinstance(getattr(type(self), name, None), types.MemberDescriptorType):  # A name in __slots__.
                 object.__setattr__(self, name, value)
             else:
                 vars(self)[name] = value
+        if missing:
+            rebuild.call_hook(self, missing)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         reduced = super().__reduce_ex__(max(protocol, 2))
         if isinstance(reduced, str) or len(reduced) < 3 or not isinstance(reduced[2], dict):
             return reduced
-        transient = arguments.inherited(type(self), "_transient")
-        state = {name: rebuild.saved_form(self, name, v) for name, v in reduced[2].items() if name not in transient}
-        if versions.KEY in state and (added := state.keys() - CONTROL_KEYS - self._attributes().keys()):
-            state[ADDED] = sorted(added, key=str)
+        survey, transient = survey_for(self, protocol), arguments.inherited(type(self), "_transient")
+        state = {name: value for name, value in reduced[2].items() if name not in transient}
+        state = rebuild.saved_state(self, self._compacted(state), survey)
+        if versions.KEY in state:
+            if added := state.keys() - CONTROL_KEYS - self._attributes().keys():
+                state[ADDED] = sorted(added, key=str)
+            if survey.purpose is Purpose.PICKLING and len(survey) > MIN_SURVEY_TO_KEEP:
+                # The pickler's memo holds this, and with it the survey, for the other Serializables of the dump.
+                listed = state[versions.KEY]
+                state[versions.KEY] = Recipe(lambda _=survey: (dict, (listed,)))  # type: ignore[misc]
         return (*reduced[:2], state, *reduced[3:])
 
     def __copy__(self) -> Self:
-        twin = type(self).__new__(type(self))
-        twin.__setstate__(self.__getstate__())
-        return twin
+        return reconstruct(self, object.__reduce_ex__(self, 4), None)  # type: ignore[arg-type]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        asking = memo.get(id(Asking)) or memo.setdefault(id(Asking), Asking.for_purpose(Purpose.COPYING))
+        reduced = self.__reduce_ex__(asking)
+        return self if isinstance(reduced, str) else reconstruct(self, reduced, memo)
 
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
@@ -110,11 +130,11 @@ class SerializableBase(SavesItself):
     def _construct(self, run_constructor: Callable[[], None]) -> None:
         """Surrounds the outermost constructor call."""
         run_constructor()
-        rebuild.note_rebuildable(self)
+        rebuild.note_rebuildable(self, self._attributes())
 
-    def _stand_in(self, value: Any) -> StandIn | None:
-        """What to pickle in place of `value`, which lies somewhere in this object's attributes. None keeps it."""
-        return None
+    def _compacted(self, state: dict[str, Any]) -> dict[str, Any]:
+        """`state`, with `Compact` stand-ins for arrays that can be saved in fewer bytes."""
+        return state
 
     def _rebuild(self, attributes: dict[str, Any]) -> None:
         """Fill in the `attributes` that could not be saved."""

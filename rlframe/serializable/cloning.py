@@ -5,7 +5,8 @@ import copy
 from typing import Any, Self
 
 from rlframe.serializable import arguments
-from rlframe.serializable.stand_ins import SavesItself, blank_object
+from rlframe.serializable.stand_ins import SavesItself
+from rlframe.serializable.table import blank_object
 
 KEY = "__clone"
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlframe.checks import Array, finite_array
-from rlframe.serializable import StandIn
+from rlframe.serializable.stand_ins import Compact
 from rlframe.spaces.base import Space
 
 
@@ -93,11 +93,9 @@ class Box(Space):
         matrix = self._matrix(xs)
         return matrix.reshape(len(matrix), *self.shape).copy()
 
-    def _stand_in(self, value: Any) -> StandIn | None:
+    def _compacted(self, state: dict[str, Any]) -> dict[str, Any]:
         """An image's bounds would make up most of its env's pickle."""
-        if type(value) is np.ndarray and value.size > 16 and (value == value.flat[0]).all():
-            return StandIn.of(value, lambda: (np.full, (value.shape, value.flat[0].item(), value.dtype.str)))
-        return None
+        return state | {name: _compact(state[name]) for name in ("low", "high") if name in state}
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -117,3 +115,9 @@ class Box(Space):
             return np.array2string(bound, separator=", ", threshold=8)
 
         return f"Box({show(self.low)}, {show(self.high)}, shape={self.shape}, dtype={self.dtype})"
+
+
+def _compact(bound: Array) -> Array | Compact:
+    if type(bound) is np.ndarray and bound.size > 16 and (bound == bound.flat[0]).all():
+        return Compact(bound, lambda: (np.full, (bound.shape, bound.flat[0].item(), bound.dtype.str)))
+    return bound

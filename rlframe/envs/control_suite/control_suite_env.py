@@ -8,7 +8,6 @@ from rlframe.env import TRUNCATED, Env, Step, default
 from rlframe.envs.control_suite.pixels import checked_bit_depth, preprocess_observation
 from rlframe.envs.control_suite.suite import SuiteTask, split_name
 from rlframe.randomness import derive_rng, resolve_seed
-from rlframe.serializable import StandIn
 from rlframe.spaces import Box
 
 CONTROL_SUITE_ENVS = [
@@ -147,6 +146,3 @@ class ControlSuiteEnv(Env):
 
     def _preprocessed(self, image: Array, rng: np.random.Generator) -> Array:
         return preprocess_observation(np.ascontiguousarray(image.transpose(2, 0, 1)), self.bit_depth, rng)
-
-    def _stand_in(self, value: Any) -> StandIn | None:
-        return self._suite._stand_in(value) if "_suite" in vars(self) else None

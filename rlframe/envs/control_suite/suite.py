@@ -2,18 +2,21 @@
 
 import copy
 import difflib
+import operator
 import os
 import sys
 from typing import Any
 
 from rlframe.checks import Array
-from rlframe.envs.mujoco import models, state
+from rlframe.envs.mujoco import models, savers, state
 from rlframe.extras import require
 from rlframe.rendering import gl
 from rlframe.rendering.scene import Renderer
-from rlframe.serializable import Serializable, StandIn
+from rlframe.serializable import Serializable, lend
+from rlframe.serializable.table import Reduction
 
 SEED_RANGE = 2**32  # Of the RandomState that tasks use.
+PARTS = ("env", "env.physics", "env.task", "env.physics.model.ptr", "env.physics.data.ptr")
 
 
 def import_suite() -> Any:
@@ -49,8 +52,13 @@ class SuiteTask(Serializable):
 
     def _load(self) -> None:
         options = {"random": self.model_seed, "time_limit": float("inf")}
-        self.env = import_suite().load(self.domain, self.task, task_kwargs=options)
+        with models.callbacks_suspended():
+            self.env = import_suite().load(self.domain, self.task, task_kwargs=options)
         self._pristine = copy.copy(self.env.physics.model.ptr)
+        for part in operator.attrgetter(*PARTS)(self):
+            lend(self, part)
+        savers.track(self.env.physics.model.ptr)
+        savers.track(self.env.physics.data.ptr)
 
     def seed(self, seed: int) -> None:
         self.env.task.random.seed(seed % SEED_RANGE)
@@ -81,13 +89,7 @@ class SuiteTask(Serializable):
         vars(self.env.task).update(saved["task_attributes"])
         vars(self.env).update(saved["counters"])
 
-    def _stand_in(self, value: Any) -> StandIn | None:
-        """A subclass's own references to the physics or the task stay references."""
-        if "env" not in vars(self):
-            return None
-        if value is self.env:
-            return StandIn.of(value, lambda: (getattr, (self, "env")))
-        for name in ("physics", "task"):
-            if value is getattr(self.env, name):
-                return StandIn.of(value, lambda name=name: (getattr, (self._stand_in(self.env), name)))  # type: ignore[misc]
-        return None
+    def reduce_part(self, part: object) -> Reduction | None:
+        """Others' references to the physics or the task stay references."""
+        getters = map(operator.attrgetter, PARTS)
+        return next(((get, (self,)) for get in getters if get(self) is part), None)

@@ -16,10 +16,10 @@ from rlframe.envs.gym.fingerprint import fingerprint
 from rlframe.envs.gym.painter import Painter
 from rlframe.envs.gym.recording import CappedCubicVideoSchedule, EpisodeRecorder, NoVideoSchedule
 from rlframe.envs.gym.spaces import from_gym
+from rlframe.envs.mujoco.models import callbacks_suspended
 from rlframe.extras import missing, require
 from rlframe.randomness import resolve_seed
 from rlframe.rendering.video import DEFAULT_FPS
-from rlframe.serializable import StandIn
 from rlframe.spaces import Box
 
 
@@ -125,9 +125,6 @@ class GymEnv(Env):
         if self._recorder is not None:
             self._recorder.folder /= f"member-{index}"
 
-    def _stand_in(self, value: Any) -> StandIn | None:
-        return saving.finder(self.env)(value) if "env" in vars(self) else saving.stand_in(value)
-
     def _clone_argument(self, value: Any) -> Any:
         return saving.copy_gym_env(value) if saving.is_gym_env(value) else super()._clone_argument(value)
 
@@ -168,7 +165,8 @@ def _made(env_name: Any, library: str | None, make_kwargs: dict[str, Any]) -> An
     module = require("gym", "gym") if library == "gym" else gymnasium
     try:
         # gym's checker fails under NumPy 2.
-        return module.make(env_name, **{"disable_env_checker": True} | make_kwargs)
+        with callbacks_suspended():
+            return module.make(env_name, **{"disable_env_checker": True} | make_kwargs)
     except module.error.DependencyNotInstalled as error:
         if "box2d" in str(error).lower() or "pygame" in str(error).lower():
             raise missing("Box2D or pygame", "box2d") from None

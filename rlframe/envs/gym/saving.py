@@ -5,8 +5,9 @@ present episode is replayed (replay.py), unless the user has registered how to s
 """
 
 import copy
-import functools
 import pickle
+import types
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,17 @@ from rlframe.envs.mujoco import models
 from rlframe.envs.mujoco.mjcf import read_model
 from rlframe.envs.mujoco.simulation import Simulation
 from rlframe.randomness import global_state_kept
-from rlframe.serializable import SaveError, StandIn
-from rlframe.serializable.stand_ins import blank_object, portable
+from rlframe.serializable import SaveError
+from rlframe.serializable.stand_ins import SavesItself
+from rlframe.serializable.survey import NEEDS_SAVER, UNSAVABLE, Purpose, Survey
+from rlframe.serializable.table import Reduction, blank_object, by_attributes, lender_of, saves, set_attributes
 
 LIBRARIES = ("gymnasium", "gym")
 SIMULATION, FIELDS = "_rlframe_simulation", "_rlframe_fields"  # Attributes that `prepare` adds to an env.
 ADVICE = "Say how to save it with rlframe.register_gym_state(EnvClass, get_state, set_state)."
 
-_registered: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], None]]] = {}
+_simulations: weakref.WeakKeyDictionary[object, Simulation | None] = weakref.WeakKeyDictionary()  # Of bare envs.
+registered: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], None]]] = {}
 
 
 def register_gym_state(env_class: type, get_state: Callable[[Any], Any], set_state: Callable[[Any, Any], None]) -> None:
@@ -35,14 +39,14 @@ def register_gym_state(env_class: type, get_state: Callable[[Any], Any], set_sta
     """
     if not (isinstance(env_class, type) and callable(get_state) and callable(set_state)):
         raise TypeError(f"Expected a class and two functions, got {env_class!r}, {get_state!r} and {set_state!r}")
-    _registered[env_class] = get_state, set_state
+    registered[env_class] = get_state, set_state
 
 
 def registration(cls: type) -> Any:
-    return next((_registered[base] for base in cls.__mro__ if base in _registered), None)
+    return next((registered[base] for base in cls.__mro__ if base in registered), None)
 
 
-def library_of(cls: type) -> str:
+def library_of(cls: type | types.FunctionType) -> str:
     return cls.__module__.partition(".")[0]
 
 
@@ -66,37 +70,28 @@ def prepare(base: Any) -> None:
         return
     setattr(base, FIELDS, tuple(vars(base)))
     if is_a(base, "MujocoEnv") and hasattr(base, "fullpath"):
-        try:
-            sim = Simulation(read_model(Path(base.fullpath)))
-            models.find_edits(base.model, sim.model)
-        except (OSError, ValueError):
-            return  # It was not compiled from that file. MuJoCo's own pickle is exact, within one version of it.
-        sim.model, sim.data = base.model, base.data
-        setattr(base, SIMULATION, sim)
+        if sim := _simulation(base):
+            setattr(base, SIMULATION, sim)
     elif library_of(type(base)) not in LIBRARIES or split(base)[1]:
         Journal(base, _episode_start)
 
 
+def _simulation(base: Any) -> Simulation | None:
+    """A Simulation around the model and data of a MujocoEnv, through which they are saved by source and by name."""
+    if isinstance(sim := lender_of(base.model), Simulation):
+        return sim
+    try:
+        sim = Simulation(read_model(Path(base.fullpath)))
+        models.find_edits(base.model, sim.model)
+    except (OSError, ValueError):
+        return None  # It was not compiled from that file. MuJoCo's own pickle is exact, within one version of it.
+    sim.model, sim.data = base.model, base.data
+    return sim
+
+
 def copy_gym_env(env: Any) -> Any:
-    return copy.deepcopy(stand_in(env))
-
-
-def stand_in(value: Any) -> StandIn | None:
-    if hasattr(type(value), "step") and is_gym_env(value) and library_of(type(value)) != "rlframe":
-        return StandIn.of(value, functools.partial(_reduce, value))
-    return None
-
-
-def finder(layer: Any) -> Callable[[Any], StandIn | None]:
-    """The stand-ins for what lies in the attributes of `layer`."""
-    sim = vars(layers(layer)[-1]).get(SIMULATION)
-
-    def find(value: Any) -> StandIn | None:
-        if type(value).__name__ == "MujocoRenderer":
-            return StandIn.of(value, lambda: (saved_gym_layer, (type(value), portable(attributes(value), find))))
-        return stand_in(value) or (sim._stand_in(value) if sim else None)
-
-    return find
+    """An exact copy, which `deepcopy` alone would not give."""
+    return copy.deepcopy(Survey(Purpose.COPYING).portable(env))
 
 
 def attributes(layer: Any) -> dict[str, Any]:
@@ -118,14 +113,10 @@ def is_display_object(value: Any) -> bool:
 
 
 def split(layer: Any) -> tuple[dict[str, Any], list[str]]:
-    """The attributes that can be pickled, in the form for that, and the names of the others."""
-    find, plain, handles = finder(layer), {}, []
-    for name, value in attributes(layer).items():
-        try:
-            plain[name] = portable(value, find)
-        except SaveError:
-            handles.append(name)
-    return plain, handles
+    """The attributes that can be saved, and the names of the others."""
+    survey, found = Survey(Purpose.CONSTRUCTING, [layer]), attributes(layer)
+    handles = [name for name, value in found.items() if survey.flags(value) & UNSAVABLE]
+    return {name: value for name, value in found.items() if name not in handles}, handles
 
 
 def _episode_start(base: Any) -> dict[str, Any] | None:
@@ -133,23 +124,65 @@ def _episode_start(base: Any) -> dict[str, Any] | None:
     plain, handles = split(base)
     if registration(type(base)) or (not handles and Journal.of(base).resets):
         return None  # The first reset may make handles, so that one is always kept.
+    survey = Survey(Purpose.COPYING, [base])
     fixed = ("spec", "observation_space", "action_space")
-    return copy.deepcopy({name: v for name, v in plain.items() if name not in fixed and not isinstance(v, StandIn)})
+
+    def is_data(value: object) -> bool:
+        return not (isinstance(value, types.ModuleType) or is_gym_env(value) or survey.flags(value) & NEEDS_SAVER)
+
+    return copy.deepcopy({name: v for name, v in plain.items() if name not in fixed and is_data(v)}, {id(base): base})
 
 
-def _reduce(layer: Any) -> tuple[Any, ...]:
+@saves("gymnasium.MujocoRenderer")
+def _reduce_renderer(renderer: object) -> Reduction:
+    return by_attributes(renderer, attributes(renderer))
+
+
+@saves("gymnasium.EzPickle", "gym.EzPickle", costly=True)
+def _reduce_easily_pickled(obj: object) -> Reduction | None:
+    """Its own pickle holds only the constructor's arguments."""
+    return _reduce(obj) if is_gym_env(obj) else by_attributes(obj)
+
+
+@saves("gymnasium.Env", "gym.Env", costly=True)
+def _reduce(layer: Any) -> Reduction | None:
+    cls, journal, found = type(layer), Journal.of(layer), attributes(layer)
+    if isinstance(layer, SavesItself):
+        return None
+    if functions := registration(cls):
+        return saved_registered_gym_env, (cls, _arguments(layer), split(layer)[0], functions[0](layer))
+    if journal is not None:
+        return _reduce_journaled(layer, journal)
+    if any(type(value).__name__ == "b2World" for value in found.values()):
+        raise SaveError("Box2D's world cannot be saved. Put the env in an rlframe.GymEnv, which replays it")
+    is_mujoco = is_a(layer, "MujocoEnv") and {"model", "data", "fullpath"} <= found.keys()
+    if is_mujoco and SIMULATION not in found:
+        if layer not in _simulations or getattr(_simulations[layer], "model", layer.model) is not layer.model:
+            _simulations[layer] = _simulation(layer)
+        if sim := _simulations[layer]:
+            found[SIMULATION] = sim  # The loaded env then needs no file to be saved again.
+    if is_mujoco or _needs_help(layer, found):
+        return by_attributes(layer, found)
+    return None
+
+
+def _needs_help(layer: Any, found: dict[str, Any]) -> bool:
+    """Whether the pickling that a layer has by itself would lose its state, or fail."""
     cls = type(layer)
-    plain, handles = split(layer)
-    if registered := registration(cls):
-        return saved_registered_gym_env, (cls, _arguments(layer), plain, registered[0](layer))
-    journal = Journal.of(layer)
+    own = [getattr(cls, name) for name in ("__getstate__", "__reduce__", "__reduce_ex__")]
+    if written := [method for method in own if isinstance(method, types.FunctionType)]:
+        return is_a(layer, "EzPickle") or FIELDS in vars(layers(layer)[-1]) or library_of(written[0]) in LIBRARIES
+    has_changed = found.keys() != vars(layer).keys() or any(found[name] is not vars(layer)[name] for name in found)
+    return has_changed or any(isinstance(value, types.ModuleType) for value in found.values())
+
+
+def _reduce_journaled(base: Any, journal: Journal) -> Reduction:
+    cls, (plain, handles) = type(base), split(base)
     if not handles:
-        if journal is None and not hasattr(cls, "__setstate__"):
-            return blank_object, (cls,), plain
-        return saved_gym_layer, (cls, plain, journal is not None)
-    if is_a(layer, "Wrapper") or (journal and journal.resets and journal.start is None):
-        raise SaveError(f"Cannot save {cls.__name__}.{handles[0]}: it cannot be pickled. {ADVICE}")
-    return saved_replayed_gym_env, (cls, _arguments(layer), plain, journal.episode() if journal else None)
+        return saved_gym_layer, (cls, {}, True), plain, None, None, set_attributes
+    if journal.resets and journal.start is None:
+        raise SaveError(f"{cls.__name__}.{handles[0]} cannot be pickled. {ADVICE}")
+    return saved_replayed_gym_env, (cls, _arguments(base), plain, journal.episode())
 
 
 def _arguments(env: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -177,11 +210,11 @@ def saved_gym_layer(cls: type, plain: dict[str, Any], journaled: bool = False) -
 
 
 def saved_registered_gym_env(cls: type, arguments: Any, plain: dict[str, Any], state: Any) -> Any:
-    if not (registered := registration(cls)):
+    if not (functions := registration(cls)):
         raise pickle.UnpicklingError(f"{cls.__name__} was saved through register_gym_state: call that before loading.")
     env = _constructed(cls, arguments) if "env" not in plain else blank_object(cls)
     vars(env).update(plain)
-    registered[1](env, state)
+    functions[1](env, state)
     return env
 
 

@@ -18,7 +18,6 @@ from rlframe.envs.mujoco.mjcf import ModelSource, read_model
 from rlframe.envs.mujoco.simulation import Simulation, is_sane
 from rlframe.envs.mujoco.terms import Physics, sum_of_squares
 from rlframe.randomness import global_state_kept
-from rlframe.serializable import StandIn
 from rlframe.spaces import Box
 
 BIG = 1e6  # The bound of observations.
@@ -305,9 +304,6 @@ class MujocoEnv(Env):
         observation, _, _, info = result
         finite = {name: np.nan_to_num(v) if isinstance(v, float | np.ndarray) else v for name, v in info.items()}
         return Step(np.nan_to_num(observation).clip(-BIG, BIG), 0.0, True, finite, diverged=True)
-
-    def _stand_in(self, value: Any) -> StandIn | None:
-        return self._sim._stand_in(value) if "_sim" in vars(self) else None
 
     def _rebuild(self, attributes: dict[str, Any]) -> None:
         # The constructor gets the loaded simulation: it needs no file then, and what it makes refers to that one.

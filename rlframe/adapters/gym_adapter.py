@@ -1,0 +1,20 @@
+"""The class behind `to_gym`. It has a file to itself because gym is optional."""
+
+from typing import Any
+
+from rlframe.adapters.five_values import FiveValueEnv
+from rlframe.env import Env
+from rlframe.extras import require
+from rlframe.serializable import names
+
+gym: Any = require("gym", "gym")
+
+
+class GymAdapter(FiveValueEnv, gym.Env):
+    """An rlframe env as one of gym 0.26."""
+
+    def __init__(self, env: Env, render_mode: str | None = None) -> None:
+        self._adapt(env, render_mode, gym)
+
+
+names.publish("rlframe", [GymAdapter])
