@@ -190,3 +190,48 @@ def test_it_works_in_a_notebook():
 def test_bad_arguments_are_explained(arguments, kind, message):
     with pytest.raises(kind, match=message):
         check_resume(**{"factory": Agent, "advance": Agent.learn} | arguments)
+
+
+def test_files_locks_and_views_raise_no_false_alarm():
+    script = """
+        import csv, logging, queue, threading, types
+        import gymnasium, numpy as np, rlframe, tqdm
+
+        def make():
+            file, table, env = open("rows.csv", "w"), np.zeros((3, 11)), gymnasium.make("Hopper-v5")
+            env.reset(seed=0)
+            return types.SimpleNamespace(
+                file=file, writer=csv.writer(file), lock=threading.Lock(), queue=queue.Queue(), env=env, table=table,
+                row=table[1], bar=tqdm.tqdm(total=9), logger=logging.getLogger("run"), log=rlframe.Log("log.csv"),
+            )
+
+        def advance(run):
+            run.row += run.env.step(np.random.uniform(-1, 1, 3))[0]
+            run.writer.writerow(run.row)
+            run.log.write(height=run.row[0])
+            run.queue.put(run.table.sum())
+            run.bar.update()
+
+        rlframe.check_resume(make, advance)
+        print("passed")
+    """
+    assert run_script(script) == "passed"
+
+
+@pytest.mark.heavy
+def test_a_stable_baselines3_model_with_its_logs_passes():
+    script = """
+        import gymnasium, rlframe, torch
+        from stable_baselines3 import PPO
+        from stable_baselines3.common.monitor import Monitor
+        from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+        def make():
+            env = VecNormalize(DummyVecEnv([lambda: Monitor(gymnasium.make("Hopper-v5"), "episodes")]))
+            return PPO("MlpPolicy", env, n_steps=32, batch_size=32, n_epochs=1, seed=0, tensorboard_log="board")
+
+        torch.set_num_threads(1)
+        rlframe.check_resume(make, lambda model: model.learn(64, reset_num_timesteps=False))
+        print("passed")
+    """
+    assert run_script(script) == "passed"
