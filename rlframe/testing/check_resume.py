@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from rlframe.batch.registrations import Registrations
 from rlframe.checkpoint import save
 from rlframe.checkpoint.pickling import dumps
-from rlframe.envs.gym.saving import registration
 from rlframe.randomness import global_state_kept
 from rlframe.testing import resumed_copy
 from rlframe.testing.differences import ResumeCheckError
@@ -63,10 +63,9 @@ def check_resume(
     with tempfile.TemporaryDirectory(prefix="rlframe-check-") as folder_name, global_state_kept():
         folder, start = Path(folder_name), os.getcwd()
         program = _program(factory, advance)
-        classes = _run_original(factory, advance, before, after, names, folder)
+        _run_original(factory, advance, before, after, names, folder)
         gc.collect()  # The original lets go of its files and workers before the copy starts.
-        gym_states = [(cls, *functions) for cls in classes if (functions := registration(cls))]
-        job = resumed_copy.Job(program, dumps(gym_states), resumed_copy.torch_settings(), after, names)
+        job = resumed_copy.Job(program, Registrations().news(), resumed_copy.torch_settings(), after, names)
         (folder / resumed_copy.JOB).write_bytes(pickle.dumps(job))
         _run_copy(folder, start)
 
@@ -90,25 +89,23 @@ def _run_original(
     after: int,
     ignore: frozenset[str],
     folder: Path,
-) -> set[type]:
-    """Write the checkpoint and the snapshots into `folder`, and return the classes that the checkpoint holds."""
+) -> None:
+    """Write the checkpoint and the snapshots into `folder`."""
 
-    def record(advances: int) -> set[type]:
+    def record(advances: int) -> None:
         walk = Walk(experiment, ignore)
         resumed_copy.snapshot_path(folder, advances).write_bytes(pickle.dumps(walk.snapshot))
-        return walk.classes
 
     experiment = factory()
     if experiment is None:
         raise TypeError("factory must return the experiment, and returned None")
     for _ in range(before):
         advance(experiment)
-    classes = record(0)  # Before the save, since a faulty __getstate__ may change the original too.
+    record(0)  # Before the save, since a faulty __getstate__ may change the original too.
     save(experiment, folder / resumed_copy.CHECKPOINT)
     for advances in range(1, after + 1):
         advance(experiment)
         record(advances)
-    return classes
 
 
 def _run_copy(folder: Path, working_folder: str) -> None:

@@ -11,8 +11,8 @@ import types
 from collections.abc import Callable
 from pathlib import Path
 
+from rlframe.batch import registrations
 from rlframe.checkpoint import load
-from rlframe.envs.gym.saving import register_gym_state
 from rlframe.testing.differences import ResumeCheckError, compare, moment
 from rlframe.testing.snapshot import Walk
 
@@ -26,8 +26,8 @@ class Job:
     program: bytes
     """A pickle of `advance` and the script's definitions, as they were before the experiment was made."""
 
-    gym_states: bytes
-    """A pickle of the arguments of the calls to `register_gym_state`."""
+    registered: list[bytes]
+    """The calls to `register_saver` and `register_gym_state`."""
 
     torch_settings: tuple[int, str, bool] | None
     after: int
@@ -91,8 +91,7 @@ def _start_program(job: Job) -> Callable[[object], object]:
             torch.use_deterministic_algorithms(True)
     advance, _factory = pickle.loads(job.program)
     _define_in_main()
-    for arguments in pickle.loads(job.gym_states):
-        register_gym_state(*arguments)
+    registrations.adopt(job.registered)
     return advance
 
 

@@ -36,7 +36,6 @@ class Walk:
 
     def __init__(self, root: object, ignore: frozenset[str]) -> None:
         self.snapshot = Snapshot()
-        self.classes: set[type] = set()
         self._ignore = ignore
         self._seen: dict[int, tuple[str, object]] = {}  # Holds each object, so that its id is not used again.
         self._arrays: list[tuple[str, np.ndarray]] = []
@@ -77,7 +76,6 @@ class Walk:
             self._arrays.append((path, found.memory))
         if method := _own_saving_method(type(value)):  # type: ignore[arg-type]
             self.snapshot.saved_by[path] = method
-        self.classes.add(type(value))
         for step, member in found.members.items():
             if not (step[0] == "." and step[1:] in self._ignore):
                 queue = self._arguments if step[1:] in (ARGS, KWARGS) else self._waiting
