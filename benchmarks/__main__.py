@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from benchmarks import checkpoints, cluster, replay, sampling, scaling
-from rlframe import machine
+from rlframe.core import machine
 
 BENCHMARKS = {
     "batch": sampling.batches,

@@ -7,7 +7,7 @@ from pathlib import Path
 import gymnasium
 
 import rlframe
-from rlframe.envs.mujoco.locate import ASSETS
+from rlframe.physics.locate import ASSETS
 
 EPISODE_STEPS = 500
 IDS = {

@@ -13,7 +13,7 @@ import numpy as np
 import rlframe
 from benchmarks import peers
 from benchmarks.harness import medians, table, timed, verdict
-from rlframe.envs.mujoco.clock import unprofiled
+from rlframe.physics.profiler import unprofiled
 
 MEMBERS, WORKERS, STEPS = 64, 2, 100
 ROBOTS = list(peers.IDS)

@@ -8,28 +8,27 @@ from rlframe.adapters.to_gymnasium import register_tasks, to_gymnasium
 from rlframe.adapters.to_torch import ToTorch
 from rlframe.batch import EnvBatcher, MemberError
 from rlframe.checkpoint import Checkpointer, CheckpointError, load, save
-from rlframe.env import Env, EnvSpec, Step
-from rlframe.envs.control_suite.control_suite_env import CONTROL_SUITE_ENVS, ControlSuiteEnv
-from rlframe.envs.control_suite.pixels import postprocess_observation, preprocess_observation
-from rlframe.envs.gym.bipedal import BipedalEnv, create_env
-from rlframe.envs.gym.gym_env import GymEnv
-from rlframe.envs.gym.recording import CappedCubicVideoSchedule, FixedIntervalVideoSchedule, NoVideoSchedule
-from rlframe.envs.gym.saving import register_gym_state
-from rlframe.envs.mujoco.ant import AntEnv
-from rlframe.envs.mujoco.base import MujocoEnv
-from rlframe.envs.mujoco.half_cheetah import HalfCheetahEnv
-from rlframe.envs.mujoco.hopper import HopperEnv
-from rlframe.envs.mujoco.inverted_double_pendulum import InvertedDoublePendulumEnv
-from rlframe.envs.mujoco.simple_humanoid import SimpleHumanoidEnv
+from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.env.base import Env, EnvSpec, Step
+from rlframe.env.proxy import ProxyEnv
 from rlframe.log import Log
-from rlframe.proxy import ProxyEnv
 from rlframe.rendering import RenderError
 from rlframe.replay import SimpleReplayBuffer
 from rlframe.sampling.rollout import rollout
 from rlframe.sampling.sampler import Sampler
 from rlframe.serializable import SaveError, Serializable, names, register_saver
 from rlframe.spaces import Box, Dict, Discrete, Product, Space
-from rlframe.stats import RunningMeanVar
+from rlframe.suites.control_suite.control_suite_env import CONTROL_SUITE_ENVS, ControlSuiteEnv
+from rlframe.suites.control_suite.pixels import postprocess_observation, preprocess_observation
+from rlframe.suites.gym.bipedal import BipedalEnv, create_env
+from rlframe.suites.gym.gym_env import GymEnv
+from rlframe.suites.gym.recording import CappedCubicVideoSchedule, FixedIntervalVideoSchedule, NoVideoSchedule
+from rlframe.suites.gym.saving import register_gym_state
+from rlframe.tasks.rllab.ant import AntEnv
+from rlframe.tasks.rllab.half_cheetah import HalfCheetahEnv
+from rlframe.tasks.rllab.hopper import HopperEnv
+from rlframe.tasks.rllab.inverted_double_pendulum import InvertedDoublePendulumEnv
+from rlframe.tasks.rllab.simple_humanoid import SimpleHumanoidEnv
 from rlframe.testing.check_env import EnvCheckError, check_env
 from rlframe.testing.check_resume import check_resume
 from rlframe.testing.differences import ResumeCheckError
@@ -39,6 +38,7 @@ from rlframe.wrappers.normalized_env import NormalizedEnv, normalize
 from rlframe.wrappers.reward import RewardWrapper
 from rlframe.wrappers.running_normalize import RunningNormalize
 from rlframe.wrappers.skill import SkillEnv
+from rlframe.wrappers.stats import RunningMeanVar
 from rlframe.wrappers.time_limit import TimeLimit
 
 __version__ = "1.0.0"

@@ -4,24 +4,22 @@ A pickle finds each as `rlframe.<name>`, wherever its file is. Saved data must k
 meaning of its arguments never change, and none is ever removed.
 """
 
+from rlframe import legacy
 from rlframe.adapters.to_gym import adapter_class
 from rlframe.adapters.to_gymnasium import GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch
 from rlframe.batch.backends import LocalBackend
 from rlframe.batch.errors import member_error
 from rlframe.batch.native import NativeMembers
-from rlframe.batch.native_physics import NativePhysics
 from rlframe.batch.serial import SerialMembers
 from rlframe.checkpoint.scripts import bind_definition, fill_definition
 from rlframe.checkpoint.sharing import saved_array
 from rlframe.checkpoint.unpickling import stored_array
-from rlframe.env import SpaceProperty
-from rlframe.envs.control_suite.suite import SuiteTask
-from rlframe.envs.gym.recording import EpisodeRecorder
-from rlframe.envs.gym.saving import saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env
-from rlframe.envs.mujoco.mjcf import ModelSource
-from rlframe.envs.mujoco.savers import DeferredRenderer, saved_data, saved_element, saved_view
-from rlframe.envs.mujoco.simulation import Simulation, saved_model, saved_source
-from rlframe.randomness import GlobalStream
+from rlframe.core.randomness import GlobalStream
+from rlframe.env.base import SpaceProperty
+from rlframe.physics.mjcf import ModelSource
+from rlframe.physics.native import NativePhysics
+from rlframe.physics.savers import DeferredRenderer, saved_data, saved_element, saved_view
+from rlframe.physics.simulation import Simulation, saved_model, saved_source
 from rlframe.replay.chain import ObservationChain
 from rlframe.replay.fields import Field, NestedField, OneHotField
 from rlframe.savers import files, logs, tensors, threads, tools
@@ -30,6 +28,9 @@ from rlframe.serializable.arguments import Recorder
 from rlframe.serializable.rebuild import Unsaved
 from rlframe.serializable.stand_ins import pad_rows
 from rlframe.serializable.table import blank_object, set_attributes, standard_stream
+from rlframe.suites.control_suite.suite import SuiteTask
+from rlframe.suites.gym.recording import EpisodeRecorder
+from rlframe.suites.gym.saving import saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env
 from rlframe.train.tasks import SearchSettings
 
 SAVED = (
@@ -55,5 +56,5 @@ def find(name: str) -> object:
     if name == "GymAdapter":
         return adapter_class()
     if name not in _BY_NAME:
-        raise AttributeError(f"module 'rlframe' has no attribute {name!r}")
+        return legacy.former_module(name)
     return _BY_NAME[name]

@@ -25,7 +25,7 @@ from support import command, started
 from tqdm import tqdm
 
 import rlframe
-from rlframe.envs.mujoco.mjcf import ModelSource
+from rlframe.physics.mjcf import ModelSource
 
 FOLDER = Path(__file__).resolve().parent / "data" / "golden"
 SCRIPT_FOLDER = FOLDER / "script"  # Files that hold bytecode.
@@ -258,7 +258,7 @@ def leave_folders_out_of_bytecode():
     table = cloudpickle.Pickler.dispatch_table
     reduce = table[types.CodeType]
     table[types.CodeType] = lambda code: reduce(code.replace(co_filename=Path(code.co_filename).name))
-    for module in map(sys.modules.get, ("__main__", "dataclasses", "reprlib", "rlframe.envs.mujoco.base")):
+    for module in map(sys.modules.get, ("__main__", "dataclasses", "reprlib", "rlframe.engine.mujoco_env")):
         module.__file__ = Path(module.__file__).name
 
 

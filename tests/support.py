@@ -102,7 +102,7 @@ def assert_identical(a, b, where="value"):
 def random_action(env):
     if env.nenvs is None:
         return env.action_space.sample()
-    return rlframe.trees.stack([env.action_space.sample() for _ in range(env.nenvs)])
+    return rlframe.core.trees.stack([env.action_space.sample() for _ in range(env.nenvs)])
 
 
 def play(env, steps, reset_every=17):

@@ -26,7 +26,7 @@ from support import (
 )
 
 import rlframe as rl
-from rlframe import machine
+from rlframe.core import machine
 
 BACKENDS = ["native", "serial", "process"]
 
@@ -219,7 +219,7 @@ def test_affinity_and_container_limits_are_respected(tmp_path):
         python(
             "-c",
             "import os, rlframe; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
-            "print(rlframe.machine.usable_cores())",
+            "print(rlframe.core.machine.usable_cores())",
         ).stdout
         == "1\n"
     )

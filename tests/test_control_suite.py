@@ -5,7 +5,7 @@ import pytest
 from support import assert_identical, pickled, play, require_rendering, started
 
 import rlframe as rl
-from rlframe.envs.control_suite.suite import import_suite
+from rlframe.suites.control_suite.suite import import_suite
 
 
 @pytest.mark.parametrize(("name", "repeat"), list(zip(rl.CONTROL_SUITE_ENVS, [8, 8, 4, 4, 2, 4, 6, 2], strict=True)))

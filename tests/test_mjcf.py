@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, assert_identical, play, run_script, started
 
 import rlframe as rl
-from rlframe.envs.mujoco import mjcf
+from rlframe.physics import mjcf
 
 XML = (ROOT / "assets/hopper.xml").read_text().replace('"foot"', '"pied gauché"')
 DECLARED = '<?xml version="1.0" encoding="{}"?>\n' + XML

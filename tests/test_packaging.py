@@ -15,7 +15,7 @@ def test_an_installed_wheel_trains_from_any_folder():
     shutil.rmtree("source")
 
     installed = {"PYTHONPATH": str(Path("site").resolve())}
-    where = python("-c", "import rlframe; print(rlframe.envs.mujoco.locate.ASSETS)", env=installed).stdout.strip()
+    where = python("-c", "import rlframe; print(rlframe.physics.locate.ASSETS)", env=installed).stdout.strip()
     assert Path(where) == Path("site/rlframe/assets").resolve()
     assert (
         "after iteration 1 "

@@ -9,7 +9,7 @@ import pytest
 from support import assert_identical, pickled, require_rendering, run_script, write_script
 
 import rlframe as rl
-from rlframe.envs.mujoco import models, state
+from rlframe.physics import models, state
 from rlframe.rendering.scene import Renderer
 
 BOXES = """
@@ -196,7 +196,7 @@ def test_a_restored_cuda_state_wins_over_a_seed_set_before_cuda_started():
     """PyTorch's own queue of lazy calls runs. Without a GPU, a CPU generator takes the device's place."""
     source = """
         import sys, pickle, torch
-        from rlframe import randomness
+        from rlframe.core import randomness
         if not torch.cuda.is_available():
             torch._C._cuda_init, torch._C._cuda_getDeviceCount = lambda: None, lambda: 1
             torch.cuda._cudart, torch.cuda.device_count = object(), lambda: 1

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import paths
-from rlframe.env import TRUNCATED, close_env, seed_env
-from rlframe.envs.gym.spaces import to_gym_space
-from rlframe.randomness import derive_rng
+from rlframe.core.randomness import derive_rng
+from rlframe.env import paths
+from rlframe.env.base import TRUNCATED, close_env, seed_env
 from rlframe.rendering.video import DEFAULT_FPS
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box
+from rlframe.suites.gym.spaces import to_gym_space
 
 RENDER_MODES = ["rgb_array", "human"]
 

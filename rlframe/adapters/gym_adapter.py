@@ -3,8 +3,8 @@
 from typing import Any
 
 from rlframe.adapters.five_values import FiveValueEnv
-from rlframe.env import Env
-from rlframe.extras import require
+from rlframe.core.extras import require
+from rlframe.env.base import Env
 from rlframe.serializable import names
 
 gym: Any = require("gym", "gym")

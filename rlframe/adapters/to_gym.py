@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlframe.env import Env
+from rlframe.env.base import Env
 
 
 def to_gym(env: Any, render_mode: str | None = None) -> Any:

@@ -7,13 +7,14 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from rlframe import paths, trees
 from rlframe.adapters import five_values
 from rlframe.batch import EnvBatcher
-from rlframe.env import TRUNCATED, Env, close_env
-from rlframe.envs.gym.spaces import to_gym_space
-from rlframe.envs.mujoco.tasks import EPISODE_STEPS, TASKS
+from rlframe.core import trees
+from rlframe.env import paths
+from rlframe.env.base import TRUNCATED, Env, close_env
 from rlframe.serializable import Serializable
+from rlframe.suites.gym.spaces import to_gym_space
+from rlframe.tasks.registry import EPISODE_STEPS, TASKS
 
 
 def to_gymnasium(env: Any, render_mode: str | None = None) -> Any:

@@ -2,9 +2,9 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import trees
-from rlframe.extras import require
-from rlframe.proxy import ProxyEnv
+from rlframe.core import trees
+from rlframe.core.extras import require
+from rlframe.env.proxy import ProxyEnv
 
 
 class ToTorch(ProxyEnv):

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import paths, policies, trees
 from rlframe.batch import placement
 from rlframe.batch.backends import Backend
 from rlframe.batch.members import active_actions, widened
 from rlframe.batch.recipe import Recipe, member_seeds, seed_among
-from rlframe.checks import Array, any_true, count, optional_count, row_mask
-from rlframe.env import SPACES, TRUNCATED, Env, Step, default
-from rlframe.randomness import resolve_seed
+from rlframe.core import trees
+from rlframe.core.checks import Array, any_true, count, optional_count, row_mask
+from rlframe.core.randomness import resolve_seed
+from rlframe.env import paths, policies
+from rlframe.env.base import SPACES, TRUNCATED, Env, Step, default
 
 
 class EnvBatcher(Env):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rlframe.checkpoint.pickling import dumps
-from rlframe.env import Step
+from rlframe.env.base import Step
 
 MIN_BYTES = 1 << 20
 

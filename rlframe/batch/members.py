@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.random.mtrand import set_bit_generator
 
-from rlframe import paths, policies, trees
-from rlframe.checks import Array, all_finite, shaped_array
-from rlframe.env import TRUNCATED, Step
-from rlframe.randomness import derive_rng, numpy_stream_set_aside
+from rlframe.core import trees
+from rlframe.core.checks import Array, all_finite, shaped_array
+from rlframe.core.randomness import derive_rng, numpy_stream_set_aside
+from rlframe.env import paths, policies
+from rlframe.env.base import TRUNCATED, Step
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box, Space
 

@@ -12,14 +12,14 @@ from numpy.random.mtrand import set_bit_generator
 
 from rlframe.batch.errors import MembersDiffer, blame
 from rlframe.batch.members import Member, Members
-from rlframe.batch.native_physics import ROW_FIELDS, FieldRecorder, NativePhysics
-from rlframe.batch.sameness import differing_attribute, same
 from rlframe.batch.serial import SerialMembers
-from rlframe.checks import Array, finite_array
-from rlframe.env import Step, seed_env
-from rlframe.envs.mujoco import state
-from rlframe.envs.mujoco.base import MujocoEnv
-from rlframe.randomness import make_rng, numpy_stream_set_aside, overwrite_rng
+from rlframe.core.checks import Array, finite_array
+from rlframe.core.randomness import make_rng, numpy_stream_set_aside, overwrite_rng
+from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.engine.sameness import differing_attribute, same
+from rlframe.env.base import Step, seed_env
+from rlframe.physics import state
+from rlframe.physics.native import ROW_FIELDS, FieldRecorder, NativePhysics
 
 
 def is_batched(env_class: Any) -> bool:

@@ -13,9 +13,9 @@ from rlframe.batch.native import NativeMembers, is_batched
 from rlframe.batch.process import ProcessBackend
 from rlframe.batch.recipe import Recipe, processes_pay_off
 from rlframe.batch.serial import SerialMembers
-from rlframe.checks import count
-from rlframe.env import close_env
-from rlframe.machine import usable_cores
+from rlframe.core.checks import count
+from rlframe.core.machine import usable_cores
+from rlframe.env.base import close_env
 
 BACKENDS = ("auto", "native", "serial", "process", "ray")
 # Whether a backend's groups are native. None: where the members allow it.

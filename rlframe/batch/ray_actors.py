@@ -15,7 +15,7 @@ from rlframe.batch.members import Members
 from rlframe.batch.registrations import Registrations
 from rlframe.checkpoint.pickling import dumps
 from rlframe.checkpoint.stop_signals import sigterm_kept
-from rlframe.extras import require
+from rlframe.core.extras import require
 
 REQUESTS_PER_SNAPSHOT = 200
 MAX_LOSSES_PER_REQUEST = 5

@@ -18,11 +18,11 @@ from rlframe.batch.members import Member, Members
 from rlframe.batch.native import NativeMembers, is_batched
 from rlframe.batch.serial import SerialMembers
 from rlframe.checkpoint.scripts import global_names
-from rlframe.env import Env, seed_env
-from rlframe.envs.gym import saving
-from rlframe.envs.mujoco.tasks import TASKS
-from rlframe.randomness import numpy_stream_set_aside
+from rlframe.core.randomness import numpy_stream_set_aside
+from rlframe.env.base import Env, seed_env
 from rlframe.serializable.table import ATOMS
+from rlframe.suites.gym import saving
+from rlframe.tasks.registry import TASKS
 
 MIN_SECONDS_FOR_PROCESSES = 1e-3  # Per step of the whole batch. A round trip to the workers costs a fifth of that.
 

@@ -5,8 +5,8 @@ import pickle
 from collections.abc import Callable
 
 from rlframe.checkpoint.pickling import dumps
-from rlframe.envs.gym import saving
 from rlframe.serializable import SaveError, register_saver, table
+from rlframe.suites.gym import saving
 
 Registration = tuple[Callable[..., None], *tuple[object, ...]]
 """A function that registers something, and its arguments."""

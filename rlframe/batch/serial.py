@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from rlframe import trees
 from rlframe.batch.errors import blame
 from rlframe.batch.members import Member, Members
 from rlframe.checkpoint.copying import exact_copy
-from rlframe.checks import Array
-from rlframe.env import Step, close_env, seed_env
-from rlframe.randomness import numpy_stream_set_aside
+from rlframe.core import trees
+from rlframe.core.checks import Array
+from rlframe.core.randomness import numpy_stream_set_aside
+from rlframe.env.base import Step, close_env, seed_env
 
 
 class SerialMembers(Members):

@@ -11,8 +11,8 @@ from typing import Any, Self, TypeVar
 from rlframe.checkpoint import manifest, stop_signals
 from rlframe.checkpoint.files import AnyPath, Loaded
 from rlframe.checkpoint.folder import RunFolder
-from rlframe.checks import count, real
-from rlframe.randomness import restore_global_state
+from rlframe.core.checks import count, real
+from rlframe.core.randomness import restore_global_state
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 from rlframe.checkpoint import atomic, blobs, container, contents, manifest
 from rlframe.checkpoint.errors import CheckpointError, Damaged
 from rlframe.checkpoint.unpickling import Unpickler
-from rlframe.randomness import capture_global_state, global_state_kept, restore_global_state
+from rlframe.core.randomness import capture_global_state, global_state_kept, restore_global_state
 
 T = TypeVar("T")
 AnyPath = str | os.PathLike[str]

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from rlframe.checks import count
+from rlframe.core.checks import count
 
 
 def whole_number(minimum: int) -> Callable[[str], int]:

@@ -10,8 +10,8 @@ import numpy as np
 from rlframe.adapters.five_values import frames_per_second
 from rlframe.checkpoint import load
 from rlframe.cli import options
-from rlframe.env import Step, seed_env
-from rlframe.proxy import ProxyEnv
+from rlframe.env.base import Step, seed_env
+from rlframe.env.proxy import ProxyEnv
 from rlframe.rendering.video import VideoWriter
 from rlframe.sampling.rollout import rollout
 from rlframe.train import tasks

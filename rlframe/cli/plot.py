@@ -9,7 +9,7 @@ import numpy as np
 
 from rlframe.checkpoint import atomic
 from rlframe.cli import options
-from rlframe.extras import require
+from rlframe.core.extras import require
 from rlframe.log.table import kept_files
 from rlframe.train import progress, tasks
 

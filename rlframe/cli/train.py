@@ -10,7 +10,7 @@ from tqdm import tqdm
 from rlframe.batch.placement import BACKENDS
 from rlframe.checkpoint import Checkpointer
 from rlframe.cli import options
-from rlframe.envs.mujoco.tasks import TASKS
+from rlframe.tasks.registry import TASKS
 from rlframe.train import progress, tasks
 from rlframe.train.random_search import RandomSearch
 

@@ -2,7 +2,7 @@
 
 import re
 
-from rlframe.envs.mujoco.mjcf import ModelSource, elements
+from rlframe.physics.mjcf import ModelSource, elements
 
 GLOBAL_COORDINATES = (
     'remove coordinate="global" and give each pos, fromto and orientation in the frame of its parent body '

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checks import Array, finite_array
 from rlframe.compat import dialect
 from rlframe.compat.views import DataView, ModelView
-from rlframe.envs.mujoco import base, models, state
-from rlframe.envs.mujoco.locate import ASSETS, find_model
-from rlframe.envs.mujoco.mjcf import ModelSource, read_model, read_text
-from rlframe.extras import require
-from rlframe.randomness import GlobalStream
+from rlframe.core.checks import Array, finite_array
+from rlframe.core.extras import require
+from rlframe.core.randomness import GlobalStream
+from rlframe.engine import mujoco_env as base
+from rlframe.physics import models, state
+from rlframe.physics.locate import ASSETS, find_model
+from rlframe.physics.mjcf import ModelSource, read_model, read_text
 from rlframe.rendering.scene import following_camera
 
 MODEL_DIR = str(ASSETS)

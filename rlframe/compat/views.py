@@ -6,10 +6,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rlframe.checks import Array
-from rlframe.envs.mujoco import state
-from rlframe.envs.mujoco.savers import element_count
-from rlframe.envs.mujoco.simulation import Simulation
+from rlframe.core.checks import Array
+from rlframe.physics import state
+from rlframe.physics.savers import element_count
+from rlframe.physics.simulation import Simulation
 
 OLD_NAMES = {"com_subtree": "subtree_com", "qM": "M"}
 

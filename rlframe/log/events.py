@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rlframe.checkpoint import atomic
-from rlframe.extras import require
+from rlframe.core.extras import require
 from rlframe.log import cells
 
 STEP = "step"

@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 import xxhash
 
-from rlframe.checks import Array, count
+from rlframe.core.checks import Array, count
 from rlframe.rendering import RenderError, gl
 
 SPARE_GEOMS = 1000  # For sites, tendons and the like.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.extras import require
+from rlframe.core.extras import require
 
 FORMATS = (".mp4", ".gif")
 DEFAULT_FPS = 30

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import machine, trees
-from rlframe.checks import Array, count, row_mask
-from rlframe.randomness import make_rng, overwrite_rng
+from rlframe.core import machine, trees
+from rlframe.core.checks import Array, count, row_mask
+from rlframe.core.randomness import make_rng, overwrite_rng
 from rlframe.replay.chain import ObservationChain
 from rlframe.replay.fields import Field, NotOneHot, field_for, observation_field, selected
 from rlframe.serializable import PartlyFilled, Serializable

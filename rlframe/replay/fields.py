@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import trees
-from rlframe.checks import FLOAT64, Array
+from rlframe.core import trees
+from rlframe.core.checks import FLOAT64, Array
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box, Dict, Product, Space
 

@@ -2,8 +2,9 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import paths, policies, trees
-from rlframe.env import TRUNCATED
+from rlframe.core import trees
+from rlframe.env import paths, policies
+from rlframe.env.base import TRUNCATED
 
 
 def rollout(env: Any, agent: Any, max_path_length: float | None = None) -> paths.Path:

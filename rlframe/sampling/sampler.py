@@ -3,10 +3,11 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import paths, policies, trees
-from rlframe.checks import count, optional_count
-from rlframe.env import TRUNCATED
-from rlframe.proxy import ProxyEnv
+from rlframe.core import trees
+from rlframe.core.checks import count, optional_count
+from rlframe.env import paths, policies
+from rlframe.env.base import TRUNCATED
+from rlframe.env.proxy import ProxyEnv
 from rlframe.serializable import Serializable
 
 

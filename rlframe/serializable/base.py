@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar
 
-from rlframe.randomness import global_state_kept
+from rlframe.core.randomness import global_state_kept
 from rlframe.serializable import arguments, cloning, rebuild, versions
 from rlframe.serializable.arguments import ARGS, KWARGS
 from rlframe.serializable.stand_ins import Recipe, SavesItself, reconstruct

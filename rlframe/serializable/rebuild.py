@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.randomness import global_state_kept
+from rlframe.core.randomness import global_state_kept
 from rlframe.serializable import arguments, culprit, graph
 from rlframe.serializable.arguments import ARGS, KWARGS
 from rlframe.serializable.errors import SaveError, kind_of

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import trees
-from rlframe.checks import Array
-from rlframe.randomness import make_rng, overwrite_rng
+from rlframe.core import trees
+from rlframe.core.checks import Array
+from rlframe.core.randomness import make_rng, overwrite_rng
 from rlframe.serializable import Serializable
 
 Stream = Callable[[], np.random.Generator]

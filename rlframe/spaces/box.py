@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checks import Array, finite_array
+from rlframe.core.checks import Array, finite_array
 from rlframe.serializable.stand_ins import Compact
 from rlframe.spaces.base import Space
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checks import Array
+from rlframe.core.checks import Array
 from rlframe.spaces.base import Space
 from rlframe.spaces.box import Box
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checks import Array, count
+from rlframe.core.checks import Array, count
 from rlframe.spaces.base import Space
 
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import trees
 from rlframe.batch.members import Member
 from rlframe.batch.native import NativeMembers, is_batched
-from rlframe.batch.sameness import differing_attribute
 from rlframe.batch.serial import SerialMembers
 from rlframe.checkpoint.pickling import dumps
-from rlframe.env import SPACES, Env, seed_env
-from rlframe.envs.gym.fingerprint import fingerprint
-from rlframe.randomness import global_state_kept
+from rlframe.core import trees
+from rlframe.core.randomness import global_state_kept
+from rlframe.engine.sameness import differing_attribute
+from rlframe.env.base import SPACES, Env, seed_env
 from rlframe.spaces import Space
+from rlframe.suites.gym.fingerprint import fingerprint
 
 STEPS = 45
 RESET_EVERY = 15

@@ -14,7 +14,7 @@ from typing import TypeVar
 from rlframe.batch.registrations import Registrations
 from rlframe.checkpoint import save
 from rlframe.checkpoint.pickling import dumps
-from rlframe.randomness import global_state_kept
+from rlframe.core.randomness import global_state_kept
 from rlframe.testing import resumed_copy
 from rlframe.testing.differences import ResumeCheckError
 from rlframe.testing.snapshot import Walk

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.envs.gym.saving import registration
-from rlframe.envs.mujoco import models, state
+from rlframe.physics import models, state
+from rlframe.suites.gym.saving import registration
 from rlframe.testing.parts import Parts, array_text, attributes, holder, library_of
 
 Rule = Callable[[Any], Parts]

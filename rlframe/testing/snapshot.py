@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from rlframe.randomness import global_state_kept
+from rlframe.core.randomness import global_state_kept
 from rlframe.serializable.arguments import ARGS, KWARGS
 from rlframe.testing import parts
 from rlframe.testing.library_parts import rule_for

@@ -2,8 +2,8 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checks import Array
-from rlframe.env import EnvSpec
+from rlframe.core.checks import Array
+from rlframe.env.base import EnvSpec
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box, Discrete
 

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlframe.batch import EnvBatcher
-from rlframe.checks import Array
-from rlframe.envs.mujoco.tasks import EPISODE_STEPS
-from rlframe.paths import Path, step_limit
-from rlframe.randomness import make_rng
+from rlframe.core.checks import Array
+from rlframe.core.randomness import make_rng
+from rlframe.env.paths import Path, step_limit
 from rlframe.serializable import Serializable
 from rlframe.spaces import Space
-from rlframe.stats import RunningMeanVar
+from rlframe.tasks.registry import EPISODE_STEPS
 from rlframe.train import tasks
 from rlframe.train.policy import LinearPolicy
+from rlframe.wrappers.stats import RunningMeanVar
 
 EVALUATION_EPISODES = 8
 MIN_STD = 1e-4  # An observation that varies less than this is taken to be constant, and ignored.

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from rlframe.checkpoint import CheckpointError, files
-from rlframe.envs.gym.gym_env import GymEnv
-from rlframe.envs.mujoco.tasks import TASKS
+from rlframe.suites.gym.gym_env import GymEnv
+from rlframe.tasks.registry import TASKS
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checks import Array, all_finite, positive, real, shaped_array
+from rlframe.core.checks import Array, all_finite, positive, real, shaped_array
 from rlframe.spaces import Box
 from rlframe.wrappers.normalizer import Normalizer
 

@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rlframe.checks import Array, all_finite, all_true
-from rlframe.env import Step
-from rlframe.proxy import ProxyEnv
+from rlframe.core.checks import Array, all_finite, all_true
+from rlframe.env.base import Step
+from rlframe.env.proxy import ProxyEnv
 from rlframe.spaces import Box
-from rlframe.stats import RunningMeanVar
+from rlframe.wrappers.stats import RunningMeanVar
 
 
 class Normalizer(ProxyEnv):

@@ -3,10 +3,11 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import paths, trees
-from rlframe.checks import Array
-from rlframe.env import Step
-from rlframe.proxy import ProxyEnv
+from rlframe.core import trees
+from rlframe.core.checks import Array
+from rlframe.env import paths
+from rlframe.env.base import Step
+from rlframe.env.proxy import ProxyEnv
 
 
 class RewardWrapper(ProxyEnv):

@@ -2,9 +2,9 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checks import Array, positive, real
-from rlframe.stats import RunningMeanVar
+from rlframe.core.checks import Array, positive, real
 from rlframe.wrappers.normalizer import Normalizer
+from rlframe.wrappers.stats import RunningMeanVar
 
 
 class RunningNormalize(Normalizer):

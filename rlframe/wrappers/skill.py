@@ -3,9 +3,9 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import trees
-from rlframe.checks import Array, all_true, count
-from rlframe.env import Step
+from rlframe.core import trees
+from rlframe.core.checks import Array, all_true, count
+from rlframe.env.base import Step
 from rlframe.spaces import Box
 from rlframe.wrappers.reward import RewardWrapper
 

@@ -2,10 +2,10 @@ from typing import Any
 
 import numpy as np
 
-from rlframe import paths
-from rlframe.checks import Array, count
-from rlframe.env import TRUNCATED, Step, default
-from rlframe.proxy import ProxyEnv
+from rlframe.core.checks import Array, count
+from rlframe.env import paths
+from rlframe.env.base import TRUNCATED, Step, default
+from rlframe.env.proxy import ProxyEnv
 
 
 class TimeLimit(ProxyEnv):

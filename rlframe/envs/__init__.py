@@ -1,1 +1,0 @@
-"""The environments: MuJoCo robots, and those of other suites."""

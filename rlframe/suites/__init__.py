@@ -1,0 +1,1 @@
+"""The envs of other libraries, with exact resume."""

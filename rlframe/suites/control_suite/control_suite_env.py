@@ -1,0 +1,148 @@
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from rlframe.core.checks import Array, count, finite_array
+from rlframe.core.randomness import derive_rng, resolve_seed
+from rlframe.env.base import TRUNCATED, Env, Step, default
+from rlframe.spaces import Box
+from rlframe.suites.control_suite.pixels import checked_bit_depth, preprocess_observation
+from rlframe.suites.control_suite.suite import SuiteTask, split_name
+
+CONTROL_SUITE_ENVS = [
+    *("cartpole-balance", "cartpole-swingup", "reacher-easy", "reacher-hard"),
+    *("finger-spin", "cheetah-run", "ball_in_cup-catch", "walker-walk"),
+]
+ACTION_REPEATS = {"cartpole": 8, "reacher": 4, "finger": 2, "cheetah": 4, "ball_in_cup": 6, "walker": 2}
+OTHER_ACTION_REPEAT = 2
+IMAGE_SIZE = 64
+FULL_WIDTH, FULL_HEIGHT = 320, 240  # dm_control's default.
+
+
+class ControlSuiteEnv(Env):
+    """A dm_control task, named "domain-task", seen through camera 0. With `pixels=False`, its state as a vector.
+
+    `max_episode_length` counts the suite's steps, of which each action takes `action_repeat`.
+    """
+
+    shown_by_batch = ("action_repeat", "observation_size", "action_size", "action_range")
+
+    def __init__(
+        self,
+        env_name: str,
+        seed: int | None = None,
+        max_episode_length: int = 1000,
+        bit_depth: int = 5,
+        *,
+        action_repeat: int | None = None,
+        pixels: bool = True,
+    ) -> None:
+        domain, task = split_name(env_name)
+        self.env_name = env_name
+        self.max_episode_length = count("max_episode_length", max_episode_length)
+        self.bit_depth = checked_bit_depth(bit_depth)
+        repeat = ACTION_REPEATS.get(domain, OTHER_ACTION_REPEAT) if action_repeat is None else action_repeat
+        self.action_repeat = count("action_repeat", repeat)
+        self.pixels = pixels
+        self.step_seconds = 1e-2 if pixels else 2e-4
+        seed = resolve_seed(seed)
+        super().__init__(seed)
+        self._suite = SuiteTask(domain, task, seed)
+        actions = self._suite.env.action_spec()
+        self.action_space = Box(actions.minimum, actions.maximum, actions.shape)
+        if pixels:
+            self.observation_space = Box(-0.5, 0.5, (3, IMAGE_SIZE, IMAGE_SIZE), np.float32)
+        else:
+            size = sum(int(np.prod(part.shape)) for part in self._suite.env.observation_spec().values())
+            self.observation_space = Box(-np.inf, np.inf, (size,), np.float32)
+        self._suite_steps = 0
+        self._observation: Array | None = None
+        self._over = True
+
+    @property
+    def physics(self) -> Any:
+        """dm_control's Physics. Edits to its model and state are saved."""
+        return self._suite.env.physics
+
+    @default
+    def horizon(self) -> int:
+        return -(-self.max_episode_length // self.action_repeat)
+
+    @default
+    def dt(self) -> float:
+        return self._suite.env.control_timestep() * self.action_repeat
+
+    @default
+    def observation_size(self) -> Any:
+        """(3, 64, 64), or without pixels the length of the vector."""
+        return self.observation_space.shape if self.pixels else self.observation_space.flat_dim
+
+    @default
+    def action_size(self) -> int:
+        return self.action_space.flat_dim
+
+    @default
+    def action_range(self) -> tuple[float, float]:
+        return float(self.action_space.low.min()), float(self.action_space.high.max())
+
+    def sample_random_action(self) -> Array:
+        return self.action_space.sample()
+
+    def seed(self, seed: int | None = None) -> None:
+        seed = resolve_seed(seed)
+        super().seed(seed)
+        self._suite.seed(seed)
+
+    def reset(self) -> Array:
+        self._suite_steps, self._over = 0, False
+        return self._observed(self._suite.env.reset())
+
+    def step(self, action: Any) -> Step:
+        action = finite_array("action", action, self.action_space.shape)
+        if self._over:
+            raise RuntimeError(
+                "Call reset() on the ControlSuiteEnv: its episode has not begun, or the task has ended it"
+            )
+        self._take_in_edits()
+        reward = 0.0
+        for _ in range(self.action_repeat):
+            time_step = self._suite.env.step(action)
+            reward += float(time_step.reward)
+            self._suite_steps += 1
+            self._over = time_step.last()
+            if done := self._over or self._suite_steps >= self.max_episode_length:
+                break
+        return Step(self._observed(time_step), reward, done, {TRUNCATED: True} if done and not self._over else {})
+
+    def get_current_obs(self) -> Array:
+        if self._observation is None:
+            raise RuntimeError("Call reset() on the ControlSuiteEnv first")
+        return self._observation.copy()
+
+    def get_original_frame(self) -> Array:
+        """The full-size frame, (3, 240, 320), preprocessed as observations are. The env's stream does not advance."""
+        return self._preprocessed(self.draw(), derive_rng(self.rng, purpose=4))
+
+    def draw(self, width: int = FULL_WIDTH, height: int = FULL_HEIGHT, camera: Any = 0) -> Array:
+        return self._suite.draw(width, height, camera)
+
+    def close(self) -> None:
+        super().close()
+        self._suite.close()
+
+    def _take_in_edits(self) -> None:
+        """dm_control ends a step with the first half of the next, which an edit of the state or model outdates."""
+        physics = self.physics
+        with physics.check_invalid_state():
+            mujoco.mj_step1(physics.model.ptr, physics.data.ptr)
+
+    def _observed(self, time_step: Any) -> Array:
+        if self.pixels:
+            self._observation = self._preprocessed(self._suite.draw(IMAGE_SIZE, IMAGE_SIZE, 0), self.rng)
+        else:
+            self._observation = np.concatenate(list(time_step.observation.values()), axis=None, dtype=np.float32)
+        return self._observation.copy()
+
+    def _preprocessed(self, image: Array, rng: np.random.Generator) -> Array:
+        return preprocess_observation(np.ascontiguousarray(image.transpose(2, 0, 1)), self.bit_depth, rng)

@@ -1,0 +1,188 @@
+import itertools
+import os
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rlframe.core import trees
+from rlframe.core.checks import Array
+from rlframe.core.extras import missing, require
+from rlframe.core.randomness import resolve_seed
+from rlframe.env.base import TRUNCATED, Env, Step
+from rlframe.physics.models import callbacks_suspended
+from rlframe.rendering.video import DEFAULT_FPS
+from rlframe.spaces import Box
+from rlframe.suites.gym import saving
+from rlframe.suites.gym.fingerprint import fingerprint
+from rlframe.suites.gym.painter import Painter
+from rlframe.suites.gym.recording import CappedCubicVideoSchedule, EpisodeRecorder, NoVideoSchedule
+from rlframe.suites.gym.spaces import from_gym
+
+
+class GymEnv(Env):
+    """An env of Gymnasium or gym 0.26, by its id or ready-made. It is in `env`, without its time limit.
+
+    `done` depends on the state alone; the limit is in `horizon`. See docs/other-suites.md.
+    """
+
+    step_seconds = 3e-5
+    _transient = ("_painter",)
+    _painter: Painter | None = None
+
+    def __init__(
+        self,
+        env_name: Any,
+        record_video: bool = False,
+        video_schedule: Callable[[int], bool] | None = None,
+        log_dir: str | os.PathLike[str] | None = None,
+        record_log: bool = False,
+        force_reset: bool = True,
+        seed: int | None = 1,
+        *,
+        library: str | None = None,
+        **make_kwargs: Any,
+    ) -> None:
+        if record_video and not (record_log and log_dir is not None):
+            raise ValueError("record_video=True needs record_log=True and a log_dir")
+        if record_log and log_dir is None:
+            raise ValueError("record_log=True needs a log_dir")
+        if not (video_schedule is None or callable(video_schedule)):
+            raise TypeError(f"video_schedule must be a function of the episode's number, got {video_schedule!r}")
+        if record_video:
+            require("imageio_ffmpeg", "video")
+        self._next_seed: int | None = resolve_seed(seed)
+        super().__init__(self._next_seed)
+        env = _made(env_name, library, make_kwargs)
+        self.observation_space, self.action_space = from_gym(env.observation_space), from_gym(env.action_space)
+        self.env_id = env_name if isinstance(env_name, str) else getattr(env.spec, "id", type(env.unwrapped).__name__)
+        self.env, self.horizon = _without_time_limit(env)
+        saving.prepare(self.env.unwrapped)
+        self.force_reset = force_reset
+        self._observation: Any = None
+        self._recorder = None
+        if record_log and log_dir is not None:
+            schedule = (video_schedule or CappedCubicVideoSchedule()) if record_video else NoVideoSchedule()
+            fps = env.metadata.get("render_fps") or DEFAULT_FPS
+            self._recorder = EpisodeRecorder(Path(log_dir).expanduser().absolute(), schedule, fps)
+
+    def seed(self, seed: int | None = None) -> None:
+        self._next_seed = resolve_seed(seed)
+        super().seed(self._next_seed)
+
+    def reset(self, **options: Any) -> Any:
+        """Keywords go to the gym env as its `options`, except `seed`. They may also be given as `options={...}`."""
+        if (recorder := self._recorder) is not None:
+            unfinished = not recorder.over and 0 < recorder.length < (self.horizon or np.inf)
+            if unfinished and not self.force_reset:
+                raise RuntimeError(f"Episode {recorder.episode} is being recorded and is not over; see force_reset")
+            recorder.next_episode()
+        if (seed := options.pop("seed", None)) is not None:
+            self.seed(seed)
+        options = options.pop("options", None) or options
+        observation, _ = self.env.reset(seed=self._next_seed, **{"options": options} if options else {})
+        self._next_seed = None
+        return self._observed(observation)
+
+    def step(self, action: Any) -> Step:
+        checked = self.action_space.checked("action", action)
+        if isinstance(self.action_space, Box):  # An env's results depend on the precision that it is given.
+            checked = checked.astype(np.float32 if getattr(action, "dtype", None) == np.float32 else checked.dtype)
+        if self._observation is None:
+            raise RuntimeError("Call reset() on the GymEnv before step()")
+        if self._recorder is not None:
+            self._recorder.before_step(self.draw)
+        observation, reward, terminated, truncated, info = self.env.step(checked)
+        reward, done, info = float(reward), bool(terminated or truncated), dict(info)
+        if truncated and not terminated:
+            info[TRUNCATED] = True
+        if self._recorder is not None:
+            self._recorder.after_step(reward, done, self.horizon, self.draw)
+        return Step(self._observed(observation), reward, done, info)
+
+    def get_current_obs(self) -> Any:
+        return trees.snapshot(self._observation)
+
+    def _observed(self, observation: Any) -> Any:
+        self._observation = trees.snapshot(observation)
+        return trees.snapshot(observation)
+
+    def draw(self, **options: Any) -> Array:
+        self._painter = self._painter or Painter(self.env)
+        return self._painter.draw(**options)
+
+    def close(self) -> None:
+        super().close()
+        self._painter = None
+        if self._recorder is not None:
+            self._recorder.flush()
+        self.env.close()
+
+    def _join_batch(self, index: int) -> None:
+        if self._recorder is not None:
+            self._recorder.folder /= f"member-{index}"
+
+    def _clone_argument(self, value: Any) -> Any:
+        return saving.copy_gym_env(value) if saving.is_gym_env(value) else super()._clone_argument(value)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        make, args, state, *rest = super().__reduce_ex__(protocol)
+        return make, args, {**state, "_fingerprints": self._fingerprints_now()}, *rest
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state.pop("_fingerprints", {})
+        super().__setstate__(state)
+        now = self._fingerprints_now() if saved else {}
+        for name in saved:
+            if now.get(name, saved[name]) != saved[name]:
+                raise pickle.UnpicklingError(
+                    f"Cannot restore {name.partition(':')[2]}: it differs from what was saved. {saving.ADVICE}"
+                )
+
+    def _fingerprints_now(self) -> dict[str, str]:
+        """Of each attribute of the layers that are not the library's own, whose parts may pickle incompletely."""
+        found = {}
+        for depth, layer in enumerate(saving.layers(self.env)):
+            if saving.library_of(type(layer)) not in saving.LIBRARIES and not saving.registration(type(layer)):
+                values = saving.attributes(layer)
+                for name in saving.split(layer)[0]:
+                    found[f"{depth}:{type(layer).__name__}.{name}"] = fingerprint(values[name])
+        return found
+
+
+def _made(env_name: Any, library: str | None, make_kwargs: dict[str, Any]) -> Any:
+    if library not in (None, *saving.LIBRARIES):
+        raise ValueError(f'library must be "gymnasium" or "gym", got {library!r}')
+    if saving.is_gym_env(env_name):
+        if make_kwargs:
+            raise TypeError(f"{', '.join(make_kwargs)} can only be given with an id, and this env is already made")
+        return env_name
+    if not isinstance(env_name, str):
+        raise TypeError(f"env_name must be an id or a Gymnasium or gym env, got {env_name!r}")
+    module = require("gym", "gym") if library == "gym" else gymnasium
+    try:
+        # gym's checker fails under NumPy 2.
+        with callbacks_suspended():
+            return module.make(env_name, **{"disable_env_checker": True} | make_kwargs)
+    except module.error.DependencyNotInstalled as error:
+        if "box2d" in str(error).lower() or "pygame" in str(error).lower():
+            raise missing("Box2D or pygame", "box2d") from None
+        raise
+    except module.error.Error as error:
+        raise ValueError(f"Cannot make {env_name!r}: {error}") from None
+
+
+def _without_time_limit(env: Any) -> tuple[Any, int | None]:
+    """The env with its TimeLimit wrappers unlinked, and the shortest of their limits."""
+    stack = saving.layers(env)
+    limits = [layer._max_episode_steps for layer in stack if saving.is_a(layer, "TimeLimit")]
+    kept = [layer for layer in stack if not saving.is_a(layer, "TimeLimit")]
+    for outer, inner in itertools.pairwise(kept):
+        outer.env = inner
+    # Noted on the env, for a clone, which is made from what is left of it.
+    horizon = min(filter(None, limits), default=vars(stack[-1]).get("_rlframe_horizon"))
+    vars(stack[-1])["_rlframe_horizon"] = horizon
+    return kept[0], horizon

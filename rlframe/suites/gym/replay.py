@@ -1,0 +1,71 @@
+"""Restoring an env by repeating its present episode."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from rlframe.core.randomness import global_state_kept
+from rlframe.suites.gym.fingerprint import fingerprint
+
+
+class Journal:
+    """Notes how an episode of `env` began and the actions since. It takes the place of the env's `reset` and `step`."""
+
+    def __init__(self, env: Any, capture_start: Callable[[Any], dict[str, Any] | None]) -> None:
+        self.env = env
+        self.capture_start = capture_start
+        self.resets = 0
+        self.start: dict[str, Any] | None = None
+        self.reset_arguments: dict[str, Any] = {}
+        self.actions: list[Any] = []
+        self.outcome = ""  # A digest of all that the episode has returned.
+        env.reset, env.step = self.reset, self.step
+
+    @staticmethod
+    def owns(value: Any) -> bool:
+        return isinstance(getattr(value, "__self__", None), Journal) if callable(value) else False
+
+    @staticmethod
+    def of(env: Any) -> Any:
+        """The journal of `env`, or None."""
+        return vars(env)["step"].__self__ if Journal.owns(vars(env).get("step")) else None
+
+    def reset(self, **arguments: Any) -> Any:
+        _renew_box2d_world(self.env)
+        _ = self.env.np_random  # It is made on first use, from the system's entropy.
+        self.start, self.reset_arguments = self.capture_start(self.env), copy.deepcopy(arguments)
+        self.resets += 1
+        result = type(self.env).reset(self.env, **arguments)
+        self.actions = []  # After the reset, which may itself have called `step`.
+        self.outcome = fingerprint(result[0])
+        return result
+
+    def step(self, action: Any) -> Any:
+        if self.start is None:
+            return type(self.env).step(self.env, action)
+        given = copy.deepcopy(action)
+        result = type(self.env).step(self.env, action)
+        self.actions.append(given)
+        self.outcome = fingerprint((self.outcome, *result[:3]))
+        return result
+
+    def episode(self) -> tuple[Any, ...] | None:
+        return (self.start, self.reset_arguments, self.actions, self.outcome) if self.resets else None
+
+    def replay(self, episode: tuple[Any, ...]) -> bool:
+        """Repeat a saved `episode`, and say whether it returned the same."""
+        start, reset_arguments, actions, outcome = episode
+        vars(self.env).update(start)
+        with global_state_kept():
+            self.reset(**reset_arguments)
+            for action in actions:
+                self.step(action)
+        return bool(self.outcome == outcome)
+
+
+def _renew_box2d_world(env: Any) -> None:
+    """A Box2D world remembers earlier episodes, in the order of its contacts. A replay could not know those."""
+    world: Any = vars(env).get("world")
+    if type(world).__name__ == "b2World" and hasattr(env, "_destroy"):
+        env._destroy()
+        env.world = type(world)(gravity=tuple(world.gravity))

@@ -1,0 +1,40 @@
+from typing import Any
+
+import numpy as np
+
+from rlframe.core.checks import Array
+from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.engine.terms import TORSO, Physics, X, any_beyond, clipped
+
+MIN_HEIGHT = 0.7  # m; lower counts as fallen
+MAX_PITCH = 0.2  # rad
+MAX_STATE = 100.0  # For the leg's angles and all velocities.
+
+
+class HopperEnv(MujocoEnv):
+    """A planar one-legged robot, rewarded for hopping forward."""
+
+    FILE = "hopper.xml"
+    batched = True
+
+    def __init__(self, alive_coeff: float = 1, ctrl_cost_coeff: float = 0.01, *args: Any, **kwargs: Any) -> None:
+        self.alive_coeff = alive_coeff
+        self.ctrl_cost_coeff = ctrl_cost_coeff
+        super().__init__(*args, **kwargs)
+
+    def observe(self, data: Physics) -> Array:
+        qpos, com = data.qpos, data.subtree_com[..., TORSO, :]
+        parts = [qpos[..., :1], qpos[..., 2:], clipped(data.qvel, 10.0), clipped(data.qfrc_constraint, 10.0), com]
+        return np.concatenate(parts, axis=-1)
+
+    def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
+        return {
+            "forward": data.subtree_linvel[..., TORSO, X],
+            "alive": self.alive_coeff,
+            "control": -0.5 * self.ctrl_cost_coeff * self.effort(action),
+        }
+
+    def is_done(self, data: Physics) -> Array:
+        height, pitch = data.qpos.T[0], data.qpos.T[2]
+        wild = any_beyond(data.qpos[..., 3:], MAX_STATE) | any_beyond(data.qvel, MAX_STATE)
+        return (height <= MIN_HEIGHT) | (abs(pitch) >= MAX_PITCH) | wild

@@ -1,0 +1,48 @@
+import math
+from typing import Any
+
+import numpy as np
+
+from rlframe.core.checks import Array
+from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.engine.terms import Physics, Z, clipped
+
+MAX_START_ANGLE = math.radians(20)
+TARGET_HEIGHT = 2.0  # m; the tip reaches 1.2
+MIN_HEIGHT = 1.0  # m
+ALIVE_BONUS = 10.0
+
+
+class InvertedDoublePendulumEnv(MujocoEnv):
+    """Two poles on a cart, rewarded for keeping the tip high and near the middle."""
+
+    FILE = "inverted_double_pendulum.xml"
+    batched = True
+
+    def __init__(self, random_start: bool = True, *args: Any, **kwargs: Any) -> None:
+        self.random_start = random_start
+        super().__init__(*args, **kwargs)
+        self._tip = self._sim.model.site("tip").id
+
+    def initial_state(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        qpos = self.init_qpos.flatten()
+        if self.random_start:
+            qpos[1] = rng.uniform(-MAX_START_ANGLE, MAX_START_ANGLE)
+        return qpos, self.init_qvel.ravel()
+
+    def observe(self, data: Physics) -> Array:
+        cart, angles = data.qpos[..., :1], data.qpos[..., 1:]
+        parts = [cart, np.sin(angles), np.cos(angles), clipped(data.qvel, 10.0), clipped(data.qfrc_constraint, 10.0)]
+        return np.concatenate(parts, axis=-1)
+
+    def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
+        tip, speeds = data.site_xpos[..., self._tip, :].T, data.qvel.T
+        x, drop, lower, upper = tip[0], tip[Z] - TARGET_HEIGHT, speeds[1], speeds[2]
+        return {
+            "alive": ALIVE_BONUS,
+            "distance": -0.01 * x * x - drop * drop,
+            "velocity": -0.001 * lower * lower - 0.005 * upper * upper,
+        }
+
+    def is_done(self, data: Physics) -> Array:
+        return data.site_xpos[..., self._tip, Z] <= MIN_HEIGHT
