@@ -100,6 +100,29 @@ def test_auto_reset_keeps_the_last_observation_and_passes_no_arguments():
     assert list(info["TimeLimit.truncated"]) == [False, False, True]
 
 
+@pytest.mark.parametrize("auto_reset", [False, True])
+@pytest.mark.parametrize("backend", ["serial", "process"])
+def test_restart_resets_the_masked_members_alone(backend, auto_reset):
+    with rl.EnvBatcher(Counter, n=4, auto_reset=auto_reset, max_path_length=3, backend=backend, workers=2) as batch:
+        batch.reset(length=[9, 1, 9, 9])
+        batch.step(np.zeros((4, 1)))
+        batch.truncate(np.array([False, False, True, False]), after_next_step=True)
+        first = batch.restart(np.array([False, True, True, False]), length=[1, 2, 9, 1])
+        assert first.tolist() == [[0, 0], [2 + auto_reset, 0], [2, 0], [0, 0]]
+        assert not batch.restart(np.zeros(4, bool)).any()
+        assert [batch.step(np.zeros((4, 1))).done.tolist() for _ in range(2)] == [[0, 0, 0, 0], [1, 1, 0, 1]]
+
+
+def test_a_seed_fixes_what_rng_spawns():
+    def spawned(first_seed, seed):
+        env = rl.HopperEnv(seed=first_seed)
+        env.rng.spawn(first_seed)
+        env.seed(seed)
+        return env.rng.spawn(1)[0].random()
+
+    assert spawned(0, 1) == spawned(5, 1) == rl.HopperEnv(seed=1).rng.spawn(1)[0].random() != spawned(0, 2)
+
+
 @pytest.mark.parametrize("backend", ["native", "serial"])
 def test_members_have_their_own_streams_even_with_a_seed_argument(backend):
     first, second = (rl.EnvBatcher(rl.HopperEnv, (), {"seed": 3}, 4, backend=backend).reset() for _ in range(2))

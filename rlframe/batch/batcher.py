@@ -115,6 +115,22 @@ class EnvBatcher(Env):
         self._dones, self._steps, self._ending = np.zeros(self.n, bool), np.zeros(self.n, int), None
         return observations
 
+    def restart(self, mask: Any, **kwargs: Any) -> Any:
+        """Start a new episode in the members in `mask`, finished or not. The others go on.
+
+        Each keyword has one value per member of the whole batch. Returns observations whose other rows are zero.
+        """
+        mask = row_mask("mask", mask, self.n)
+        self._require_reset()
+        ids = mask.nonzero()[0]
+        given = {name: self._per_member(name, values) for name, values in kwargs.items()}
+        arguments = {name: [values[index] for index in ids] for name, values in given.items()}
+        first = self._reset_rows(ids, arguments) if len(ids) else trees.take(self._zero_observation, slice(0))
+        self._dones[mask], self._steps[mask] = False, 0
+        if self._ending is not None:
+            self._ending[mask] = False
+        return trees.spread(first, ids, self.n)
+
     def step(self, actions: Any) -> Step:
         self._require_reset()
         ending = self._ending
@@ -155,13 +171,11 @@ class EnvBatcher(Env):
         if after_next_step:
             self._ending = mask.copy() if self._ending is None else mask | self._ending
             return None
+        if self.auto_reset:
+            return self.restart(mask)
         self._steps[mask] = 0
-        if not self.auto_reset:
-            self._dones |= mask
-            return None
-        ids = mask.nonzero()[0]
-        first = self._reset_rows(ids, {}) if len(ids) else trees.take(self._zero_observation, slice(0))
-        return trees.spread(first, ids, self.n)
+        self._dones |= mask
+        return None
 
     def rollout(
         self, policy: Any, max_path_length: int | None = None, *, summarize: Callable[[paths.Path], Any] | None = None

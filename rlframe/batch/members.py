@@ -47,6 +47,9 @@ class Members(Serializable):
         """`arguments` has one value per id for each keyword."""
         raise NotImplementedError
 
+    def check_reset(self, ids: Array, arguments: dict[str, list[Any]]) -> None:
+        """Raise, and change nothing, if `reset` is known to refuse these arguments."""
+
     def step(self, ids: Array, actions: Any) -> Step:
         raise NotImplementedError
 

@@ -39,9 +39,11 @@ def derive_rng(parent: Any, purpose: int) -> Any:
 
 
 def overwrite_rng(old: Any, new: Any) -> Any:
-    """Give `old` the state of `new` and return it, so that whoever shares `old` follows. Failing that, `new`."""
+    """Give `old` the state and seed sequence of `new` and return it, so that whoever shares it follows. Else `new`."""
     if type(old) is type(new) is np.random.Generator and type(old.bit_generator) is type(new.bit_generator):
-        old.bit_generator.state = new.bit_generator.state
+        # The seed sequence, from which `spawn` works, can be set in no other way.
+        pickled = new.bit_generator.state, copy.copy(new.bit_generator.seed_seq)
+        old.bit_generator.__setstate__(pickled)  # type: ignore[attr-defined]
         return old
     return new
 

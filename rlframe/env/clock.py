@@ -1,4 +1,4 @@
-"""Time limits: when an episode's time is up, and what that does to its last step. Each takes one episode or an array."""
+"""Time limits: when the time is up, and what that does to the last step. For one episode, or an array of them."""
 
 from typing import Any
 
