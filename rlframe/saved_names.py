@@ -22,7 +22,7 @@ from rlframe.physics.savers import DeferredRenderer, saved_data, saved_element, 
 from rlframe.physics.simulation import Simulation, saved_model, saved_source
 from rlframe.replay.chain import ObservationChain
 from rlframe.replay.fields import Field, NestedField, OneHotField
-from rlframe.savers import files, logs, tensors, threads, tools
+from rlframe.savers import control_suite, files, logs, random_streams, tensors, threads, tools
 from rlframe.serializable import SerializableBase, names
 from rlframe.serializable.arguments import Recorder
 from rlframe.serializable.rebuild import Unsaved
@@ -35,9 +35,9 @@ from rlframe.train.tasks import SearchSettings
 
 SAVED = (
     *(SerializableBase, Recorder, Unsaved, blank_object, pad_rows, standard_stream, set_attributes),
-    *(saved_array, saved_source),
+    *(saved_array, saved_source, control_suite.fill_physics),
     *(files.reopen_file, files.csv_writer, threads.new_lock, threads.put_all, tools.progress_bar),
-    *(logs.fill_handler, logs.set_up_logger, tools.fill_vector_wrapper),
+    *(logs.fill_handler, logs.set_up_logger, tools.fill_vector_wrapper, random_streams.global_generator),
     *(tensors.new_storage, tensors.saved_tensor, tensors.other_tensor, tensors.set_extras, tensors.warn_of_lost_graph),
     *(stored_array, bind_definition, fill_definition, GlobalStream, SpaceProperty),
     *(ModelSource, Simulation, DeferredRenderer, saved_model, saved_data, saved_view, saved_element),

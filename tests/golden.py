@@ -183,7 +183,19 @@ def tensors():
     return [whole, whole[1], weight, 2 * weight, torch.eye(2).to_sparse(), envs]
 
 
+def bare_physics():
+    from dm_control.mujoco import Physics
+
+    physics = Physics.from_xml_string(
+        '<mujoco><worldbody><body><freejoint/><geom size="1"/></body></worldbody></mujoco>'
+    )
+    physics.step()
+    return physics
+
+
 VALUES = {
+    "bare-physics": bare_physics,
+    "global-generator": lambda: np.random.normal.__self__,
     "savers": saver_values,
     "tensors": tensors,
     "files": Holder,

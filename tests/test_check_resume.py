@@ -235,3 +235,11 @@ def test_a_stable_baselines3_model_with_its_logs_passes():
         print("passed")
     """
     assert run_script(script) == "passed"
+
+
+def test_a_view_of_a_dict_that_stops_following_it_is_named():
+    def make():
+        return {"table": (table := {}), "names": table.keys()}
+
+    with pytest.raises(rlframe.ResumeCheckError, match="names"):
+        rlframe.check_resume(make, lambda experiment: experiment["table"].setdefault(len(experiment["table"])))

@@ -160,6 +160,15 @@ def test_a_golden_env_of_the_old_kind_still_draws_from_the_global_stream():
     assert starts[0] == starts[2] != starts[1] == starts[3]
 
 
+def test_a_golden_global_generator_is_still_that():
+    unpack(golden.VALUES_FOLDER / "global-generator.gz")
+    assert rlframe.load("golden.rlf", restore_rng=True) is np.random.normal.__self__
+
+
+def test_golden_physics_of_dm_control_open():
+    assert [physics.time() for physics in values("bare-physics")] == [0.002, 0.002]
+
+
 def test_the_golden_base_class_is_still_that_of_envs():
     assert all(issubclass(rlframe.Env, base) for base in values("base-class"))
 

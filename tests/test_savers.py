@@ -10,11 +10,15 @@ import multiprocessing
 import os
 import pickle
 import queue
+import random
 import socket
 import sqlite3
+import tempfile
 import threading
 import types
 import warnings
+import weakref
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import cloudpickle
@@ -492,3 +496,134 @@ def test_the_listed_warning_is_given_once():
         saved(Once())
     with warnings.catch_warnings(action="error"):
         assert next(saved(Once()).numbers) == 0
+
+
+@pytest.mark.parametrize("draw", [np.random.normal, random.random, random.gauss], ids=lambda draw: draw.__name__)
+def test_a_method_of_a_global_generator_stays_global(draw):
+    rl.save(Plain(draw=draw), "saved.rlf")
+    expected = [draw() for _ in range(4)]
+    held = rl.load("saved.rlf", restore_rng=True).draw
+    assert [held(), draw(), held(), draw()] == expected
+
+
+def test_a_global_generator_goes_on_as_a_copy_if_the_load_leaves_the_global_states_alone():
+    rl.save(np.random.normal.__self__, "saved.rlf")
+    expected = np.random.normal()
+    assert rl.load("saved.rlf").normal() == expected != np.random.normal()
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_text_file_that_is_read_with_next_is_refused_rather_than_saved_at_its_end(mode):
+    Path("lines.txt").write_text("a\nb\n")
+    with open("lines.txt", mode) as file:
+        next(file)
+        with pytest.raises(rl.SaveError, match="readline"):
+            saved(Plain(file=file))
+        assert next(file) == "b\n"
+
+
+@every_way
+def test_a_thread_pool_that_has_worked_works_again(duplicate):
+    with ThreadPoolExecutor(2) as pool:
+        (done := pool.submit(abs, -1)).result()
+        new_pool, new_done = duplicate([pool, done])
+    with new_pool:
+        assert (new_pool.submit(abs, -2).result(10), new_done.result(0)) == (2, 1)
+
+
+@pytest.mark.parametrize("make", [threading.Thread, Future, tempfile.NamedTemporaryFile])
+def test_what_would_be_dead_after_a_load_is_refused(make):
+    with pytest.raises(rl.SaveError, match=r"SimpleNamespace\.value \("):
+        saved(Plain(value=make()))
+
+
+class Echo(rl.Serializable):
+    def __init__(self):
+        self.asked, self.answered = queue.Queue(), queue.Queue()
+        self.thread = threading.Thread(target=self.answer, args=(self.asked, self.answered), daemon=True)
+        self.thread.start()
+
+    @staticmethod
+    def answer(asked, answered):
+        answered.put(asked.get())
+
+
+def test_a_thread_that_the_constructor_starts_again_serves_the_loaded_queues():
+    with pytest.warns(UserWarning, match=r"Echo\.(thread|asked|answered)"):
+        echoes = [original := Echo(), saved(original)]
+    for echo in echoes:
+        echo.asked.put(1)
+        assert echo.answered.get(timeout=10) == 1
+
+
+def test_a_weak_proxy_still_reaches_its_object():
+    parent = Bag()
+    parent.child = Plain(parent=weakref.proxy(parent))
+    loaded = saved(parent)
+    assert loaded.child.parent is loaded
+
+
+def test_an_error_in_a_scripts_serializable_has_its_path():
+    script = """
+        import rlframe
+        class Experiment(rlframe.Serializable): pass
+        experiment = Experiment()
+        experiment.deep = [[[[(x for x in ())]]]]
+        try:
+            rlframe.save(experiment, "saved.rlf")
+        except rlframe.SaveError as error:
+            print(error)
+    """
+    assert "Experiment.deep[0][0][0][0]" in run_script(script)
+
+
+@every_way
+def test_a_bare_env_of_dm_control_keeps_its_sensor_readings_and_attributes(duplicate):
+    from dm_control import suite
+
+    def step(env):
+        env.step(np.ones(4))
+        return env.physics.data.sensordata.copy(), env.physics.data.qacc.copy()
+
+    env = suite.load("hopper", "hop", task_kwargs={"random": 0})
+    env.reset()
+    readings = [step(env) for _ in range(30)][-1]
+    env.physics.note = 3
+    loaded = duplicate(env)
+    assert_identical((loaded.physics.data.sensordata, loaded.physics.data.qacc, loaded.physics.note), (*readings, 3))
+    assert_identical([step(loaded) for _ in range(9)], [step(env) for _ in range(9)])
+
+
+class Noisy(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return self.generator.normal()
+
+
+def test_a_gym_wrapper_that_holds_the_global_generator_resumes():
+    wrapper = Noisy(gymnasium.make("CartPole-v1"))
+    wrapper.generator = np.random.normal.__self__
+    env = rl.GymEnv(wrapper)
+    env.reset()
+    rl.save(env, "saved.rlf")
+    expected = [env.step(0).reward, np.random.normal(), env.step(0).reward]
+    env = rl.load("saved.rlf", restore_rng=True)
+    assert [env.step(0).reward, np.random.normal(), env.step(0).reward] == expected
+
+
+class Drawing(Point):
+    def __init__(self, draw):
+        super().__init__()
+        self.draw = draw
+
+    def step(self, action):
+        return super().step(action)._replace(reward=self.draw())
+
+
+def test_a_method_of_the_global_generator_draws_from_each_members_stream_in_workers():
+    with rl.EnvBatcher(Drawing, (np.random.normal,), n=2, seed=0, backend="process") as batch:
+        batch.reset()
+        first, second = batch.step(np.zeros((2, 2)))[1]
+        loaded = saved(batch)
+        with loaded:
+            assert_identical(loaded.step(np.zeros((2, 2)))[1], batch.step(np.zeros((2, 2)))[1])
+    assert first != second

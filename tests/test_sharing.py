@@ -190,3 +190,67 @@ def test_stable_baselines3_resumes_with_its_normaliser_and_loggers():
     for name in ("monitor.monitor.csv", "logs/progress.csv", "logs/progress.json"):
         assert Path(name).read_text().count("\n") == Path("straight", name).read_text().count("\n") > 3
     assert [event.step for event in EventAccumulator("logs").Reload().Scalars("time/fps")] == [64, 128, 192, 256]
+
+
+class Lengths(np.ndarray):
+    unit = None
+
+
+@pytest.mark.parametrize("cls", [Lengths, np.recarray, np.ma.MaskedArray])
+def test_a_subclass_of_ndarray_stays_a_view_and_keeps_its_attributes(cls):
+    base = np.zeros((3, 4))
+    view = base[:, ::2].view(cls)
+    view.unit = "m"
+    rl.save([base, view], "saved.rlf")
+    base, loaded = rl.load("saved.rlf")
+    base += 1
+    assert (type(loaded), loaded.unit, loaded.strides, np.asarray(loaded).sum()) == (cls, "m", view.strides, 6)
+
+
+def test_a_row_of_a_structured_array_stays_a_view():
+    table = np.zeros(3, [("x", "f8"), ("n", "i4")])
+    rl.save([table, table[1]], "saved.rlf")
+    table, row = rl.load("saved.rlf")
+    row["n"] = 5
+    assert table["n"].tolist() == [0, 5, 0]
+
+
+def test_a_view_of_an_array_of_objects_is_named():
+    table = np.zeros(3, [("x", "f8"), ("info", object)])
+    with pytest.warns(UserWarning, match="loads as a copy"):
+        rl.save([table, table["x"]], "saved.rlf")
+
+
+@pytest.mark.heavy
+def test_an_optimiser_keeps_its_hooks_and_own_attributes_and_check_resume_has_no_false_alarm():
+    import torch
+
+    def make():
+        net = torch.nn.utils.spectral_norm(torch.nn.Linear(2, 2))
+        optimizer = torch.optim.LBFGS(net.parameters(), max_iter=2)
+        optimizer.register_step_post_hook(lambda *_: net.bias.data.mul_(0.5))
+        return net, optimizer, torch.amp.GradScaler("cpu"), torch.distributions.TanhTransform(), torch.default_generator
+
+    def advance(experiment):
+        net, optimizer, scaler, squash, generator = experiment
+
+        def loss():
+            optimizer.zero_grad()
+            (value := net(torch.rand(2, generator=generator) + torch.rand(2)).square().sum()).backward()
+            return value
+
+        squash.inv(scaler.scale(optimizer.step(loss).detach()))
+
+    rl.check_resume(make, advance)
+
+
+@pytest.mark.heavy
+def test_a_callback_of_stable_baselines3_does_not_bring_the_built_ins_along(monkeypatch):
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
+
+    def advance(experiment):
+        experiment[0].learn(4, callback=experiment[1], reset_num_timesteps=False)
+
+    monkeypatch.setattr("builtins._", (x for x in ()), raising=False)  # As a prompt's last result.
+    rl.check_resume(lambda: (DQN("MlpPolicy", "CartPole-v1", buffer_size=50), StopTrainingOnMaxEpisodes(99)), advance)

@@ -3,6 +3,7 @@
 import functools
 import io
 import pickle
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,12 @@ class _CheckpointPickler(GraphPickler):
 def write(obj: object, random_state: object, put: blobs.Put) -> dict[str, Any]:
     """Pass `obj` and `random_state` to `put` in chunks, and return the manifest's entries for them."""
     pickler = _CheckpointPickler.run((random_state, obj), obj, functools.cache(lambda: scripts.objects_in(obj)))
+    if views := pickler.views_made_copies():
+        warnings.warn(
+            f"{type(obj).__name__} holds an array of Python objects and a view of it, with shape {views[0].shape}. "
+            "The view loads as a copy, so a change to one no longer reaches the other. Take it anew where it is used.",
+            stacklevel=4,
+        )
     arrays = [blobs.write_array(array, put, rows) | keys for array, rows, keys in pickler.stored]
     stream = blobs.ChunkStream(put)
     for piece in pickler.pieces:

@@ -1,5 +1,6 @@
 """`save` and `load`."""
 
+import contextlib
 import os
 import pickle
 import pickletools
@@ -13,6 +14,7 @@ from rlframe.checkpoint import atomic, blobs, container, contents, manifest
 from rlframe.checkpoint.errors import CheckpointError, Damaged
 from rlframe.checkpoint.unpickling import Unpickler
 from rlframe.core.randomness import capture_global_state, global_state_kept, restore_global_state
+from rlframe.savers import random_streams
 
 T = TypeVar("T")
 AnyPath = str | os.PathLike[str]
@@ -53,23 +55,23 @@ def load(path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] 
     """
     path = Path(path).expanduser()
     if path.is_dir():
-        loaded = newest_good(path, lambda reader: unpack(reader, rename))
+        loaded = newest_good(path, lambda reader: unpack(reader, rename, restore_rng))
     else:
         with open(path, "rb") as file:
             if not container.resembles_checkpoint(file.read(len(container.MAGIC))):
                 return _load_plain_pickle(file, path, restore_rng, rename)
-            loaded = unpack(container.Reader(file, path), rename)
+            loaded = unpack(container.Reader(file, path), rename, restore_rng)
     if restore_rng:
         restore_global_state(loaded.random_state)
     return loaded.obj
 
 
-def unpack(reader: container.Reader, rename: Mapping[str, str] | None) -> Loaded:
-    """Read and verify everything, and only then unpickle."""
+def unpack(reader: container.Reader, rename: Mapping[str, str] | None, restoring_rng: bool = True) -> Loaded:
+    """Read and verify everything, and only then unpickle. `restoring_rng` says what the caller goes on to do."""
     unpickler = contents.unpickler(reader, rename)
     manifest.warn_of_other_versions(reader.manifest, reader.path)
     try:
-        with global_state_kept():
+        with global_state_kept(), random_streams.rejoined() if restoring_rng else contextlib.nullcontext():
             random_state, obj = unpickler.load()
     except pickle.UnpicklingError as error:
         raise CheckpointError(f"Cannot load {reader.path}: {error}") from error

@@ -36,6 +36,7 @@ class GraphPickler(SaverPickler):
         self._blocks = blocks
         self._owners = set(owners)
         self._arrays: list[Any] = []
+        self._object_arrays: dict[int, np.ndarray] = {}
         self._compact: dict[int, Compact] = {}
 
     @classmethod
@@ -62,9 +63,16 @@ class GraphPickler(SaverPickler):
         blocks = Blocks(loose)
         return type(self)(blocks, self.met) if blocks or len(loose) < len(self._arrays) else None
 
+    def views_made_copies(self) -> list[np.ndarray]:
+        """The saved views of saved arrays of Python objects, whose memory cannot be saved as bytes."""
+        arrays = (*self._object_arrays.values(), *self._arrays) if self._object_arrays else ()
+        return [array for array in arrays if type(array) is np.ndarray and id(array.base) in self._object_arrays]
+
     def reducer_override(self, obj: Any) -> Any:
         cls = type(obj)
         if cls is np.ndarray:
+            if obj.dtype.hasobject:
+                self._object_arrays[id(obj)] = obj
             return self._reduce_array(obj) if obj.size and is_plain(obj.dtype) else self.reduce_values(obj)
         if cls is Values:
             return self.reduce_values(obj.array)

@@ -1,5 +1,5 @@
 """The built-in savers for the standard library and for common tools. None imports the library that it serves."""
 
-from rlframe.savers import files, logs, tensors, threads, tools
+from rlframe.savers import control_suite, files, logs, random_streams, tensors, threads, tools, views
 
-__all__ = ["files", "logs", "tensors", "threads", "tools"]
+__all__ = ["control_suite", "files", "logs", "random_streams", "tensors", "threads", "tools", "views"]

@@ -48,17 +48,18 @@ def _reduce_file(file: Any) -> Reduction:
     # The file's name may be relative to a working folder that has changed since.
     link = os.path.realpath(f"/proc/self/fd/{file.fileno()}")
     path = link if os.path.isfile(link) else os.path.abspath(file.name)
-    file.flush()
     options = {"encoding": file.encoding, "errors": file.errors, "newline": _newline(file)} if text else {}
     if isinstance(file, io.FileIO) or (text and file.line_buffering):
         options["buffering"] = int(text)
     appends = "a" in raw.mode or not file.seekable()
     if appends and not file.readable():
+        file.flush()
         return reopen_file, (path, "a" + kind, None, options)
     try:
         position = file.tell()
     except OSError as error:
         raise OSError(f"Cannot save the position in {path}: {error}. Read it with readline().") from error
+    file.flush()  # Not before `tell`, which would then give the end of what `next` has read ahead.
     if not file.writable():
         return reopen_file, (path, "r" + kind, position, options)
     at_end = position == os.fstat(file.fileno()).st_size or (_only_appends(file) and not file.readable())
@@ -108,6 +109,11 @@ def _around(raw: io.FileIO, mode: str, buffering: int = -1, **text_options: Any)
 
 def _keeping_content(path: str, flags: int) -> int:
     return os.open(path, flags & ~os.O_TRUNC, 0o666)
+
+
+@saves("tempfile._TemporaryFileWrapper")
+def _refuse_temporary_file(file: object) -> Reduction:
+    raise TypeError("a temporary file does not outlast its process")
 
 
 @saves("_csv.writer")

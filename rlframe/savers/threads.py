@@ -1,8 +1,12 @@
-"""Locks, and the conditions, events and queues that are made of them. They come back free, with nobody waiting."""
+"""Locks, and the conditions, events and queues that are made of them. They come back free, with nobody waiting.
+
+What a thread is doing cannot be saved.
+"""
 
 import contextlib
 import queue
 import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from rlframe.serializable.table import Reduction, saves
@@ -38,6 +42,32 @@ def put_all(waiting: queue.SimpleQueue[object], items: list[object]) -> None:
     """Fill a saved queue."""
     for item in items:
         waiting.put(item)
+
+
+def _saves_itself(value: object) -> bool:
+    return any(getattr(type(value), name) is not getattr(object, name) for name in ("__getstate__", "__reduce__"))
+
+
+@saves("threading.Thread")
+def _refuse_thread(thread: threading.Thread) -> Reduction | None:
+    if _saves_itself(thread):
+        return None
+    raise TypeError("a loaded thread would not run")
+
+
+@saves("concurrent.ThreadPoolExecutor")
+def _reduce_pool(pool: Any) -> Reduction | None:
+    if type(pool) is not ThreadPoolExecutor:
+        if _saves_itself(pool):
+            return None
+        raise TypeError("its threads would not run after a load")
+    return ThreadPoolExecutor, (pool._max_workers, pool._thread_name_prefix, pool._initializer, pool._initargs)
+
+
+@saves("concurrent.Future")
+def _refuse_pending_future(future: Future[object]) -> None:
+    if not future.done():
+        raise TypeError("its result has not come yet, and after a load never would")
 
 
 @saves("multiprocessing._ConnectionBase")

@@ -1,4 +1,4 @@
-"""Modules, progress bars, TensorBoard's writer, and Stable-Baselines3's vector wrappers."""
+"""Modules, progress bars, TensorBoard's writer, PyTorch's optimisers, and Stable-Baselines3's objects."""
 
 import importlib
 import inspect
@@ -13,6 +13,7 @@ BAR_OPTIONS = (
     *("desc", "total", "leave", "mininterval", "maxinterval", "ascii", "unit", "unit_scale", "unit_divisor"),
     *("smoothing", "bar_format", "postfix", "colour", "delay", "disable"),
 )
+OPTIMIZER_NOTES = ("_opt_called", "_warned", "_zero_grad_profile_name")
 
 
 @saves("builtins.module")
@@ -42,6 +43,36 @@ def _reduce_summary_writer(writer: Any) -> Reduction:
 
 def _folder(writer: Any) -> str:
     return writer.log_dir if "://" in str(writer.log_dir) else os.path.abspath(writer.log_dir)
+
+
+@saves("torch.Optimizer")
+def _reduce_optimizer(optimizer: Any) -> Reduction | None:
+    """Its own pickle has three attributes: no hooks, and nothing that a subclass such as `LBFGS` adds."""
+    cls = type(optimizer)
+    if (
+        cls.__getstate__ is not sys.modules["torch"].optim.Optimizer.__getstate__
+        or cls.__reduce__ is not object.__reduce__
+    ):
+        return None
+    state = optimizer.__getstate__()
+    dropped = {name: value for name, value in vars(optimizer).items() if name not in state and _matters(name, value)}
+    return (blank_object, (cls,), state | dropped) if dropped else None
+
+
+def _matters(name: str, value: object) -> bool:
+    if name.startswith("_optimizer_"):  # A table of hooks.
+        return bool(value)
+    if name == "step":  # A scheduler wraps it, only to warn of calls in the wrong order.
+        return not hasattr(value, "_wrapped_by_lr_sched")
+    return not name.startswith(OPTIMIZER_NOTES)
+
+
+@saves("stable_baselines3.BaseCallback")
+def _reduce_callback(callback: object) -> Reduction | None:
+    """Its `globals` are a module's, with all built-ins and a notebook's shell among them. `learn` sets them again."""
+    if type(callback).__getstate__ is not object.__getstate__ or not vars(callback).get("globals"):
+        return None
+    return blank_object, (type(callback),), vars(callback) | {"globals": {}}
 
 
 @saves("stable_baselines3.VecEnvWrapper")

@@ -54,7 +54,8 @@ def _parts(value: Any, asking: Asking) -> Iterator[tuple[graph.Label, object]]:
     if isinstance(value, StandIn) or graph.is_bulk_data(value):
         return iter(())
     if isinstance(value, type):
-        return iter([(None, part) for part in vars(value).values()] if value.__module__ == "__main__" else ())
+        members = vars(value) if value.__module__ == "__main__" else {}
+        return ((None, part) for name, part in members.items() if name != "_abc_impl")  # cloudpickle leaves that out.
     saver = table.saver_for(value)
     reduction: object = saver.reduce(value) if saver else None
     if reduction is None:

@@ -4,6 +4,8 @@ import copy
 import enum
 import io
 import pickle
+import queue
+import threading
 import warnings
 import weakref
 from typing import Any
@@ -19,6 +21,7 @@ from rlframe.serializable.survey import IN_CLOSURE, UNSAVABLE, Purpose, Survey, 
 
 REBUILDABLE = "_Serializable__rebuildable"
 HOOK = "remake_members"
+WAITED_ON = (queue.Queue, queue.SimpleQueue, threading.Event, threading.Condition, threading.Semaphore)
 
 _warned: weakref.WeakKeyDictionary[type, set[str]] = weakref.WeakKeyDictionary()
 
@@ -37,8 +40,18 @@ def note_rebuildable(obj: object, attributes: dict[str, Any]) -> None:
     listed = arguments.inherited(type(obj), "rebuild_on_load")
     survey = Survey(Purpose.CONSTRUCTING, [*attributes.pop(ARGS, ()), *attributes.pop(KWARGS, {}).values()])
     names = [n for n, value in attributes.items() if n in listed or survey.flags(value) & (UNSAVABLE | IN_CLOSURE)]
+    waited_on = [name for name, value in attributes.items() if issubclass(type(value), WAITED_ON) and name not in names]
+    if waited_on and _constructor_starts_thread(obj, [attributes[name] for name in names]):
+        names += waited_on
     if names:
         vars(obj)[REBUILDABLE] = tuple(names)
+
+
+def _constructor_starts_thread(obj: object, remade: list[object]) -> bool:
+    """If so, the new thread waits on the constructor's queues and events, and would never see loaded ones."""
+    if not remade or hasattr(type(obj), HOOK):
+        return False
+    return any(issubclass(type(part), threading.Thread) for part in graph.referenced(remade, (obj, vars(obj))))
 
 
 def saved_state(obj: object, state: dict[str, object], survey: Survey) -> dict[str, object]:
@@ -70,6 +83,9 @@ def _not_made_again(obj: object, state: dict[str, object], listed: set[str]) -> 
 
 def _must_be_made_again(obj: object, name: str, value: object, survey: Survey) -> bool:
     flags, cls = survey.flags(value), type(obj)
+    if issubclass(type(value), WAITED_ON):
+        remade = [vars(obj).get(other) for other in vars(obj)[REBUILDABLE]]
+        flags |= UNSAVABLE if _constructor_starts_thread(obj, remade) else 0
     if not flags & (UNSAVABLE | (IN_CLOSURE if survey.purpose is Purpose.PICKLING else 0)):
         return False
     held = next(filter(_is_experiment_state, graph.referenced(value, avoiding=(obj, vars(obj)))), None)

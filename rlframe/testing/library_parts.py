@@ -56,6 +56,10 @@ def _without_clocks(value: Any) -> dict[str, object]:
     return {name: member for name, member in attributes(value).items() if name not in CLOCKS}
 
 
+def _without(*names: str) -> Rule:
+    return lambda value: holder(value, {k: v for k, v in _without_clocks(value).items() if k not in names})
+
+
 def _gym_env(env: Any) -> Parts:
     def matters(name: str, member: object) -> bool:
         if name.startswith("_rlframe") or name in ("step", "reset"):  # rlframe's notes for saving it.
@@ -158,8 +162,13 @@ RULES: dict[tuple[str, str], Rule] = {
     ("torch", "Tensor"): _tensor,
     ("torch", "Module"): _network,
     ("torch", "Optimizer"): _optimizer,
+    ("torch", "_WrappedHook"): _by("hook", "with_module"),
+    ("torch", "Transform"): _without("_inv"),
+    ("torch", "_InverseTransform"): _by("_inv"),
+    ("torch", "GradScaler"): lambda scaler: holder(scaler, {"state_dict()": scaler.state_dict()}),
     ("torch", "Generator"): lambda rng: holder(rng, {"get_state()": rng.get_state()}),
     ("torch", "SummaryWriter"): lambda writer: holder(writer, {"log_dir": os.path.realpath(writer.log_dir)}),
+    ("stable_baselines3", "BaseCallback"): _without("globals"),
     ("stable_baselines3", "Logger"): _by("output_formats", "level"),
     ("stable_baselines3", "KVWriter"): _by("file", "writer", "keys"),
     ("pandas", "NDFrame"): _table,

@@ -11,7 +11,7 @@ import struct
 import sys
 import types
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, MappingView
 from typing import NamedTuple
 
 import numpy as np
@@ -129,6 +129,8 @@ def python_parts(value: object, ignore: frozenset[str]) -> Parts:
         return _mapping(value, ignore)
     if isinstance(value, list | tuple | collections.deque):
         return _sequence(value)
+    if isinstance(value, MappingView) and library_of(type(value)) == "builtins":
+        return _sequence(list(value))  # type: ignore[call-overload]
     if isinstance(value, bytearray | memoryview):
         return _array(np.asarray(value))
     if isinstance(value, types.FunctionType):

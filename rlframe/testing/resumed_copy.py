@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rlframe.batch import registrations
 from rlframe.checkpoint import load
+from rlframe.savers import random_streams
 from rlframe.testing.differences import ResumeCheckError, compare, moment
 from rlframe.testing.snapshot import Walk
 
@@ -89,7 +90,8 @@ def _start_program(job: Job) -> Callable[[object], object]:
         torch.set_default_dtype(getattr(torch, dtype.removeprefix("torch.")))
         if deterministic:
             torch.use_deterministic_algorithms(True)
-    advance, _factory = pickle.loads(job.program)
+    with random_streams.rejoined():
+        advance, _factory = pickle.loads(job.program)
     _define_in_main()
     registrations.adopt(job.registered)
     return advance

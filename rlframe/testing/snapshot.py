@@ -1,6 +1,7 @@
 """A record of all that an object holds, by path, which another process can compare with its own."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from rlframe.core.randomness import global_state_kept
+from rlframe.savers.views import behind
 from rlframe.serializable.arguments import ARGS, KWARGS
 from rlframe.testing import parts
 from rlframe.testing.library_parts import rule_for
@@ -57,6 +59,9 @@ class Walk:
 
     def _visit(self, path: str, value: object) -> None:
         texts = self.snapshot.texts
+        if type(value) in weakref.ProxyTypes:
+            with contextlib.suppress(ReferenceError, AttributeError):
+                value = behind(value)
         if (text := parts.scalar_text(value)) is not None:
             texts[path] = text
             return
