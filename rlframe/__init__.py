@@ -17,7 +17,7 @@ from rlframe.replay import SimpleReplayBuffer
 from rlframe.sampling.rollout import rollout
 from rlframe.sampling.sampler import Sampler
 from rlframe.serializable import SaveError, Serializable, names, register_saver
-from rlframe.spaces import Box, Dict, Discrete, Product, Space
+from rlframe.spaces import Box, Dict, Discrete, Product, Space, StackedBox
 from rlframe.suites.control_suite.control_suite_env import CONTROL_SUITE_ENVS, ControlSuiteEnv
 from rlframe.suites.control_suite.pixels import postprocess_observation, preprocess_observation
 from rlframe.suites.gym.bipedal import BipedalEnv, create_env
@@ -34,17 +34,22 @@ from rlframe.testing.check_resume import check_resume
 from rlframe.testing.differences import ResumeCheckError
 from rlframe.train.policy import LinearPolicy
 from rlframe.train.random_search import RandomSearch
+from rlframe.wrappers.action_delay import ActionDelay
+from rlframe.wrappers.frame_stack import FrameStack
 from rlframe.wrappers.normalized_env import NormalizedEnv, normalize
+from rlframe.wrappers.observation_noise import ObservationNoise
 from rlframe.wrappers.reward import RewardWrapper
 from rlframe.wrappers.running_normalize import RunningNormalize
 from rlframe.wrappers.skill import SkillEnv
 from rlframe.wrappers.stats import RunningMeanVar
 from rlframe.wrappers.time_limit import TimeLimit
+from rlframe.wrappers.wrapper import Wrapper
 
 __version__ = "1.0.0"
 
 __all__ = [
     "CONTROL_SUITE_ENVS",
+    "ActionDelay",
     "AntEnv",
     "BipedalEnv",
     "Box",
@@ -59,6 +64,7 @@ __all__ = [
     "EnvCheckError",
     "EnvSpec",
     "FixedIntervalVideoSchedule",
+    "FrameStack",
     "GymEnv",
     "HalfCheetahEnv",
     "HopperEnv",
@@ -69,6 +75,7 @@ __all__ = [
     "MujocoEnv",
     "NoVideoSchedule",
     "NormalizedEnv",
+    "ObservationNoise",
     "Product",
     "ProxyEnv",
     "RandomSearch",
@@ -84,9 +91,11 @@ __all__ = [
     "SimpleReplayBuffer",
     "SkillEnv",
     "Space",
+    "StackedBox",
     "Step",
     "TimeLimit",
     "ToTorch",
+    "Wrapper",
     "check_env",
     "check_resume",
     "create_env",

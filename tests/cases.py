@@ -42,6 +42,10 @@ def full_stack(env):
     return rl.TimeLimit(rl.RunningNormalize(rl.normalize(skills, normalize_obs=True, normalize_reward=True)), 6)
 
 
+def realistic(env):
+    return rl.FrameStack(rl.ObservationNoise(rl.ActionDelay(env, 2), 0.1), 3)
+
+
 def wrapped_gymnasium_env():
     env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("Hopper-v5"))
     return rl.GymEnv(gymnasium.wrappers.FrameStackObservation(env, 2))
@@ -57,6 +61,10 @@ ENVS = {
     "RunningNormalize": lambda: rl.RunningNormalize(rl.HopperEnv()),
     "SkillEnv": lambda: rl.SkillEnv(rl.HopperEnv(), 5, "random", subjects.skill_reward),
     "RewardWrapper": lambda: rl.RewardWrapper(rl.HopperEnv(), subjects.progress_reward),
+    "Wrapper": lambda: rl.Wrapper(subjects.Point()),
+    "FrameStack": lambda: rl.FrameStack(subjects.Nested(), 3),
+    "ActionDelay": lambda: rl.ActionDelay(subjects.Nested(), 2),
+    "ObservationNoise": lambda: rl.ObservationNoise(rl.HopperEnv(), 0.1),
     "stack": lambda: full_stack(rl.HopperEnv()),
     "batch-native": hoppers,
     "batch-native-auto-reset": lambda: hoppers(auto_reset=True, max_path_length=7),
@@ -65,6 +73,7 @@ ENVS = {
     "batch-process": lambda: rl.EnvBatcher(subjects.GoalAnt, n=2, auto_reset=True, backend="process", workers=1),
     "batch-nested": lambda: rl.EnvBatcher(subjects.Nested, n=3, auto_reset=True),
     "batch-stack": lambda: full_stack(hoppers(auto_reset=True)),
+    "batch-realistic": lambda: realistic(hoppers(auto_reset=True, max_path_length=7)),
     **{f"gymnasium-{name}": functools.partial(rl.GymEnv, name) for name in GYMNASIUM_IDS},
     **{f"gym-{name}": functools.partial(rl.GymEnv, name, library="gym") for name in GYM_IDS},
     "gymnasium-wrapped": wrapped_gymnasium_env,

@@ -137,3 +137,35 @@ def test_a_changed_limit_is_saved():
     env = rl.TimeLimit(Counter(), 3)
     env.max_path_length = 8
     assert pickled(env).horizon == 8
+
+
+def test_assignment_passes_through_a_wrappers_own_setattr():
+    class Logged(rl.ProxyEnv):
+        def __setattr__(self, name, value):
+            if name == "length":
+                self.episode = "own"
+            super().__setattr__(name, value)
+
+    class Twice(Logged):
+        def __setattr__(self, *arguments):
+            Logged.__setattr__(self, *arguments)
+
+        def mark(self):
+            self.t = 100
+
+    env = Twice(inner := Counter())
+    env.length = 3
+    env.mark()
+    assert (inner.length, inner.t, inner.episode, env.t, env.episode) == (3, 0, 0, 100, "own")
+
+
+def test_one_envs_own_restart_is_still_forwarded():
+    inner = Counter()
+    inner.restart = lambda: "own"
+    assert rl.SkillEnv(rl.normalize(inner), 2).restart() == "own"
+    assert not hasattr(rl.normalize(Counter()), "restart")
+
+
+def test_restart_never_skips_a_layer():
+    with pytest.raises(NotImplementedError, match=r"Define Delay\.restart"):
+        Delay(rl.EnvBatcher(Point)).restart([True])

@@ -3,13 +3,14 @@ import copy
 import cloudpickle
 import numpy as np
 import pytest
-from cases import full_stack, hoppers
+from cases import full_stack, hoppers, realistic
 from hypothesis import given
 from hypothesis import strategies as st
 from subjects import Counter, Nested, Point, skill_reward
-from support import assert_identical, play, random_action, started
+from support import assert_identical, pickled, play, random_action, started
 
 import rlframe as rl
+from rlframe.core import trees
 
 NORMALIZERS = [lambda env: rl.normalize(env, normalize_obs=True, normalize_reward=True), rl.RunningNormalize]
 
@@ -219,3 +220,213 @@ def test_get_env_applies_every_layer():
     alone, together = single.step(actions[1]), batch.step(actions)
     assert single.nenvs is None
     assert_identical(alone[:3], tuple(part[1] for part in together[:3]))
+
+
+class Tiring(rl.Wrapper):
+    """Uses every kind of hook carelessly: it edits its state in place, and keeps and hands out arrays uncopied."""
+
+    per_member = ("effort", "seen", "first")
+
+    def episode_started(self, observation):
+        self.effort, self.seen, self.first = np.zeros(self.leading_shape), observation, 1
+
+    def inner_action(self, action):
+        self.effort += np.abs(action).sum(-1)
+        return action / 2
+
+    def episode_stepped(self, action, observation, reward, done, info):
+        self.seen += observation
+        info["effort"] = self.effort
+        reward, self.first = reward + self.first, 0
+        return reward
+
+    def ends_episode(self, observation):
+        return self.effort > 2
+
+    def outer_observation(self, observation):
+        return self.seen
+
+
+LAYERS = {
+    "user": Tiring,
+    "frames": lambda env: rl.FrameStack(env, 3),
+    "delay": lambda env: rl.ActionDelay(env, 2),
+    "noise": lambda env: rl.ObservationNoise(env, 0.1),
+    "limit": lambda env: rl.TimeLimit(env, 4),
+    "skill": lambda env: rl.SkillEnv(env, 3, 1),
+}
+
+
+def assert_members_act_as_alone(batch, alone, operations):
+    """`alone` has one env for each member. The caller scribbles on all that it is handed."""
+    going = np.ones(len(alone), bool)
+
+    def assert_rows(found, expected):
+        for index in range(len(alone)):
+            row = trees.take(found, index)
+            assert_identical(row, expected.get(index, trees.map_leaves(np.zeros_like, row)))
+        trees.put(found, slice(None), trees.zeros_like(found))
+
+    assert_rows(batch.reset(), {index: env.reset() for index, env in enumerate(alone)})
+    for name, mask in operations:
+        ids = np.flatnonzero(mask)
+        if name == "copy":
+            batch, alone = pickled(batch), [batch.get_env(i) if mask[i] else env for i, env in enumerate(alone)]
+        elif name == "restart" or (name == "truncate" and batch.auto_reset):
+            assert_rows(getattr(batch, name)(np.array(mask)), {index: alone[index].reset() for index in ids})
+            going[ids] = True
+        elif name == "truncate":
+            batch.truncate(np.array(mask))
+            going[ids] = False
+        else:
+            actions = random_action(batch)
+            steps = {index: alone[index].step(trees.take(actions, index)) for index in np.flatnonzero(going)}
+            observations, rewards, dones, info = batch.step(actions)
+            expected = {index: step.observation for index, step in steps.items()}
+            assert list(dones) == [index not in steps or steps[index].done for index in range(len(alone))]
+            assert_rows(rewards, {index: step.reward for index, step in steps.items()})
+            for key in info.keys() & {"effort", "TimeLimit.truncated"}:
+                assert_rows(info[key], {index: step.info[key] for index, step in steps.items() if key in step.info})
+            if batch.auto_reset:
+                assert_rows(info["final_observation"], {index: expected[index] for index in np.flatnonzero(dones)})
+                expected |= {index: alone[index].reset() for index in np.flatnonzero(dones)}
+            going = ~dones | batch.auto_reset
+            assert_rows(observations, expected)
+
+
+OPERATIONS = st.lists(
+    st.tuples(st.sampled_from(["step"] * 6 + ["restart", "truncate", "copy"]), st.tuples(*[st.booleans()] * 3)),
+    min_size=12,
+    max_size=20,
+)
+
+
+@given(st.lists(st.sampled_from(sorted(LAYERS)), min_size=1, max_size=4), st.booleans(), OPERATIONS)
+def test_a_member_acts_as_it_would_alone(names, auto_reset, operations):
+    batch = rl.EnvBatcher(Point, n=3, seed=0, auto_reset=auto_reset, backend="serial")
+    envs = [batch, *map(batch.get_env, range(3))]
+    for name in names:
+        envs = [LAYERS[name](env) for env in envs]
+    assert_members_act_as_alone(envs[0], envs[1:], operations)
+
+
+@given(st.booleans(), OPERATIONS)
+def test_dict_observations_and_discrete_actions_act_as_alone(auto_reset, operations):
+    batch = rl.EnvBatcher(Nested, n=3, seed=0, auto_reset=auto_reset, backend="serial")
+    wrapped, *alone = map(realistic, [batch, *map(batch.get_env, range(3))])
+    assert_members_act_as_alone(wrapped, alone, operations)
+    assert wrapped.observation_space.contains(alone[0].reset())
+
+
+def test_frames_are_stacked_oldest_first():
+    env = rl.FrameStack(Counter(), 3)
+    with pytest.raises(RuntimeError, match="Call reset"):
+        env.step([0])
+    assert env.reset().tolist() == [[1, 0]] * 3
+    assert [env.step([0]).observation[:, 1].tolist() for _ in range(3)] == [[0, 0, 1], [0, 1, 2], [1, 2, 3]]
+    assert env.get_current_obs()[:, 1].tolist() == [1, 2, 3]
+    assert env.reset().tolist() == [[2, 0]] * 3
+    space = env.observation_space
+    assert (space, space.frames, space.frame) == (rl.Box(0, 1e6, (3, 2)), 3, Counter.observation_space)
+
+
+@pytest.mark.parametrize("outer", [*NORMALIZERS, lambda env: rl.ObservationNoise(env, 1)])
+def test_each_stacked_frame_keeps_its_one_hot(outer):
+    env = started(outer(outer(rl.FrameStack(rl.SkillEnv(Counter(), 3, skill=1), 4))))
+    observation = env.step([0]).observation
+    assert observation[:, 2:].tolist() == [[0, 1, 0]] * 4
+    assert (observation[:, :2] % 1).all()
+    assert (env.observation_space.one_hot_dims, env.observation_space.frame.one_hot_dims) == (0, 3)
+
+
+@pytest.mark.parametrize(("steps", "applied"), [(0, [1, 2, 1, 2]), (2, [0, 0, 1, 2])])
+def test_actions_arrive_late_and_are_forgotten_at_a_reset(steps, applied):
+    env = rl.ActionDelay(Nested(), steps)
+    for _ in range(2):
+        env.reset()
+        assert [env.step(action).reward for action in (1, 2, 1, 2)] == applied
+
+
+def test_a_bad_action_is_refused_at_once_unless_its_member_is_finished():
+    env = rl.ActionDelay(counters(1, 9), 1)
+    env.reset()
+    env.step([[1], [2]])
+    for actions in ([[0], [np.nan]], [[0]], np.zeros((2, 2))):
+        with pytest.raises(ValueError, match="actions must"):
+            env.step(actions)
+    env.step([[np.nan], [3]])
+    assert env.get_attr("last_action")[1] == 2
+
+
+def test_a_refused_step_leaves_a_wrappers_state_alone():
+    env = Tiring(counters(9, 9))
+    env.reset()
+    with pytest.raises(ValueError, match="finite"):
+        env.step(np.array([[1], [np.nan]]))
+    assert env.effort.tolist() == [0, 0]
+
+
+def test_noise_has_its_scale_and_follows_the_seed():
+    env = rl.ObservationNoise(rl.ObservationNoise(counters(999, 999), [0, 0.3]), [0, 0.4])
+    env.seed(1)
+    first = env.reset()
+    seen = np.array([env.step(np.zeros((2, 1))).observation - [1, t] for t in range(1, 500)])
+    assert seen.std(axis=0) == pytest.approx(np.array([[0, 0.5]] * 2), abs=0.05)
+    assert abs(np.corrcoef(seen[..., 1].T)[0, 1]) < 0.15
+    env.seed(1)
+    assert_identical(env.reset()[:, 1], first[:, 1])
+    single = env.get_env(0)
+    assert_identical(single.step([0]).observation, single.get_current_obs())
+
+
+@pytest.mark.parametrize(("env", "scale"), [(Point, -1), (Point, np.nan), (Point, [1, 2, 3]), (Nested, {"other": 1})])
+def test_a_bad_scale_is_refused(env, scale):
+    with pytest.raises(ValueError, match="scale must"):
+        rl.ObservationNoise(env(), scale)
+
+
+def test_state_without_a_row_per_member_is_refused():
+    class Careless(rl.Wrapper):
+        per_member = ("last",)
+
+        def episode_started(self, observation):
+            self.last = np.zeros(5)
+
+    with pytest.raises(ValueError, match=r"Careless\.last .*self\.leading_shape"):
+        Careless(counters(1, 2)).reset()
+
+
+def test_restart_takes_the_keywords_of_reset():
+    env = rl.TimeLimit(rl.SkillEnv(rl.EnvBatcher(Point, n=2), 3), 1)
+    env.step(np.zeros((2, 2)))
+    first = env.restart([False, True], state=[[1, 1], [0.5, 0]], skill=[1, 2])
+    assert (first.tolist(), env.z.tolist()) == ([[0] * 5, [0.5, 0, 0, 0, 1]], [0, 2])
+    assert env.step(np.zeros((2, 2))).info["active"].tolist() == [False, True]
+
+
+def test_a_wrappers_end_of_the_task_is_no_truncation():
+    for inner, action in ((Counter, np.array([3.0])), (lambda: counters(9, auto_reset=True), np.array([[3.0]]))):
+        for env in (rl.TimeLimit(Tiring(inner()), 1), Tiring(rl.TimeLimit(inner(), 1))):
+            env.reset()
+            _, _, done, info = env.step(action)
+            assert done
+            assert not info.get("TimeLimit.truncated")
+
+
+def test_a_rollout_goes_through_the_hooks():
+    paths = Tiring(counters(9, 2, auto_reset=True)).rollout(lambda observations: np.full((2, 1), 0.8), 5)
+    assert [path["rewards"].tolist() for path in paths] == [[2, 2, 3], [2, 2]]
+
+
+def test_raw_observations_survive_a_layer_that_ends_episodes():
+    class Short(rl.Wrapper):
+        def ends_episode(self, observation):
+            return np.array(self.get_attr("t")) >= [2, 9]
+
+    env = Short(rl.RunningNormalize(counters(9, 9, auto_reset=True)))
+    env.reset()
+    for _ in range(2):
+        env.step(np.zeros((2, 1)))
+    assert [part.tolist() for part in env.unnormalized_observations()] == [[[2, 0], [1, 2]], [[1, 2], [0, 0]]]
+    with pytest.raises(ValueError, match="Put the normaliser outermost"):
+        rl.Sampler(Tiring(env), lambda observations: np.zeros((2, 1)), store_raw=True).sample()

@@ -197,11 +197,11 @@ class Env(SerializableBase):
     def __exit__(self, *exception: object) -> None:
         close_env(self)
 
-    def _holds(self, name: str) -> bool:
+    def holds_attribute(self, name: str) -> bool:
         """Whether assigning `name` on a wrapper is meant for this env."""
         return name in vars(self) or hasattr(type(self), name)
 
-    def _join_batch(self, index: int) -> None:
+    def joined_batch(self, index: int) -> None:
         """Called when the env becomes member `index` of an EnvBatcher."""
 
 

@@ -1,7 +1,10 @@
-"""ProxyEnv, the base of all wrappers."""
+"""ProxyEnv, which forwards to the env inside. All wrappers derive from it."""
 
 import copy
+import functools
+import inspect
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -13,6 +16,31 @@ from rlframe.env import paths
 from rlframe.env.base import Env, Step, cached, close_env, default, defined_no_later, seed_env
 
 KEPT_ON_WRAPPER = frozenset({"observation_space", "action_space", "spec", "horizon", "rng"})
+
+RawObservations = tuple[Any, Any]
+"""The latest observation, and on a batch with `auto_reset` the final observations that came with it, or else None."""
+
+
+def layers(env: Any) -> list[Any]:
+    """`env` and all the envs inside it, from the outermost to the innermost. A batch's members are not among them."""
+    found = []
+    while env is not None:
+        found.append(env)
+        env = getattr(env, "__dict__", {}).get("_wrapped_env")
+    return found
+
+
+class batch_method:
+    """A wrapper's method for batches. Around one env, the name still leads to whatever that env means by it."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+        functools.update_wrapper(self, method)  # type: ignore[arg-type]
+
+    def __get__(self, wrapper: Any, owner: type | None = None) -> Any:
+        if wrapper is not None and wrapper.nenvs is None:
+            return getattr(wrapper.wrapped_env, self.method.__name__)
+        return self.method.__get__(wrapper, owner)
 
 
 def _from_wrapped(name: str) -> Any:
@@ -109,9 +137,16 @@ class ProxyEnv(Env):
     def truncate(self, mask: Any, *, after_next_step: bool = False) -> Any:
         """See `EnvBatcher.truncate`."""
         if self.auto_reset and not after_next_step:
-            self._require_own("truncate", "_restarted")
+            self._require_own("truncate", "after_restart", "_restarted")
         observations = self._wrapped_env.truncate(mask, after_next_step=after_next_step)
         return None if observations is None else self._restarted(row_mask("mask", mask, self.nenvs), observations)
+
+    @batch_method
+    def restart(self, mask: Any, **kwargs: Any) -> Any:
+        """Reset the members in `mask`, finished or not. Returns their first observations; the other rows are zero."""
+        self._require_own("restart", "after_restart", "_restarted")
+        mask = row_mask("mask", mask, self.nenvs)
+        return self._restarted(mask, self._wrapped_env.restart(mask, **kwargs))
 
     def rollout(self, policy: Any, max_path_length: int | None = None, **options: Any) -> list[Any]:
         """See `EnvBatcher.rollout`. Wrappers live in this process, so the policy stays here too."""
@@ -119,14 +154,18 @@ class ProxyEnv(Env):
             raise TypeError("rollout is a method of batches. For one env, call rlframe.rollout(env, agent, length).")
         return paths.wrapped_batch_paths(self, policy, max_path_length, **options)
 
-    def _restarted(self, mask: Array, observations: Any) -> Any:
-        """This layer's version of the `observations` that `truncate` got from the batch inside."""
+    def after_restart(self, mask: Array, observations: Any) -> Any:
+        """This layer's version of the first `observations` of the members `mask`, after `restart` or `truncate`."""
         return observations
 
-    def _unnormalized(self) -> tuple[Any, Any] | None:
-        """The latest observation and final observation without normalisation. None if no layer normalises."""
+    def unnormalized_observations(self) -> RawObservations | None:
+        """The latest observation and final observations without normalisation. None if no layer normalises."""
         inner = self._wrapped_env
-        return inner._unnormalized() if isinstance(inner, ProxyEnv) else None
+        return inner.unnormalized_observations() if isinstance(inner, ProxyEnv) else None
+
+    def _restarted(self, mask: Array, observations: Any) -> Any:
+        # Wrappers written for 1.0.0 override this.
+        return self.after_restart(mask, observations)
 
     def _require_own(self, method: str, *or_hooks: str) -> None:
         cls = type(self)
@@ -143,16 +182,16 @@ class ProxyEnv(Env):
         """A copy of this layer around `member`. The objects in `shared` are not copied."""
         return copy.deepcopy(self, {id(self._wrapped_env): member} | {id(value): value for value in shared})
 
-    def _join_batch(self, index: int) -> None:
+    def joined_batch(self, index: int) -> None:
         if isinstance(self._wrapped_env, Env):
-            self._wrapped_env._join_batch(index)
+            self._wrapped_env.joined_batch(index)
 
-    def _holds(self, name: str) -> bool:
-        return super()._holds(name) or self._held_inside(name)
+    def holds_attribute(self, name: str) -> bool:
+        return super().holds_attribute(name) or self._held_inside(name)
 
     def _held_inside(self, name: str) -> bool:
         inner = vars(self).get("_wrapped_env")
-        return inner._holds(name) if isinstance(inner, Env) else hasattr(inner, name)
+        return inner.holds_attribute(name) if isinstance(inner, Env) else hasattr(inner, name)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or hasattr(type(self), name) or "_wrapped_env" not in vars(self):
@@ -162,10 +201,25 @@ class ProxyEnv(Env):
 
     def __setattr__(self, name: str, value: Any) -> None:
         own = name[0] == "_" or name in self.__dict__ or name in KEPT_ON_WRAPPER or hasattr(type(self), name)
-        if own or not self._held_inside(name) or _is_method_of(self, sys._getframe(1)):
+        if own or not self._held_inside(name) or _is_method_of(self, _assigning_frame(self, name, sys._getframe(1))):
             super().__setattr__(name, value)
         else:
             setattr(self._wrapped_env, name, value)
+
+
+def _assigning_frame(wrapper: ProxyEnv, name: str, frame: FrameType) -> FrameType:
+    """The frame that assigns `name`: `frame`, or the first beyond the `__setattr__` methods that pass it on.
+
+    Only the frame tells a method's own `self.t = 0` from the same assignment in a function that the method calls.
+    """
+    overrides = [getattr(vars(base).get("__setattr__"), "__code__", None) for base in type(wrapper).__mro__]
+    while frame.f_back and (frame.f_code.co_name == "__setattr__" or frame.f_code in overrides):
+        given = inspect.getargvalues(frame)
+        values = [given.locals.get(each) for each in given.args] + list(given.locals.get(given.varargs or "", ()))
+        if not any(isinstance(value, str) and value == name for value in values[:2]):
+            break
+        frame = frame.f_back
+    return frame
 
 
 def _is_method_of(wrapper: ProxyEnv, frame: FrameType) -> bool:

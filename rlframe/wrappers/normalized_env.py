@@ -1,3 +1,5 @@
+"""rllab's normaliser."""
+
 import math
 from typing import Any
 
@@ -6,6 +8,7 @@ import numpy as np
 from rlframe.core.checks import Array, all_finite, positive, real, shaped_array
 from rlframe.spaces import Box
 from rlframe.wrappers.normalizer import Normalizer
+from rlframe.wrappers.wrapper import shares_no_arrays
 
 EPSILON = 1e-8
 
@@ -14,6 +17,8 @@ class NormalizedEnv(Normalizer):
     """rllab's normaliser: actions within ±`normalization_scale`, and exponential moving statistics."""
 
     STATISTICS = ("_obs_mean", "_obs_var", "_reward_mean", "_reward_var")
+    _transient = ("_batch_map",)
+    _batch_map: tuple[Array, ...] | None = None  # `_action_map` with a row per member: NumPy is slow to broadcast.
 
     def __init__(
         self,
@@ -55,11 +60,14 @@ class NormalizedEnv(Normalizer):
         slope = np.where(bounded, (high - low) / (2 * scale), 1.0)
         return slope, (high + low) / 2, np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf)
 
-    def _inner_action(self, action: Any) -> Any:
+    @shares_no_arrays
+    def inner_action(self, action: Any) -> Any:
         if self._action_map is None:
             return action
-        slope, middle, low, high = self._action_map
-        action = shaped_array("action", action, slope.shape if self._n is None else (self._n, *slope.shape))
+        if self._n is not None and self._batch_map is None:
+            self._batch_map = tuple(np.full((self._n, *part.shape), part) for part in self._action_map)
+        slope, middle, low, high = self._batch_map or self._action_map
+        action = shaped_array("action", action, slope.shape)
         mapped = (action * slope + middle).clip(low, high)
         if all_finite(action):
             return mapped
@@ -69,20 +77,24 @@ class NormalizedEnv(Normalizer):
 
     def _update_obs_stats(self, rows: Array) -> None:
         mean, var = _moved(self._obs_mean, self._obs_var, rows, self._obs_alpha)
-        if self._one_hot_dims:
-            mean[-self._one_hot_dims :], var[-self._one_hot_dims :] = 0, 1
-        self._obs_mean, self._obs_var = mean, var
+        if width := self._one_hot_dims:
+            mean[..., -width:], var[..., -width:] = 0.0, 1.0
+        vars(self).update(_obs_mean=mean, _obs_var=var)
 
     def _standardize(self, observations: Array) -> Array:
-        return (observations - self._obs_mean) / (np.sqrt(self._obs_var) + EPSILON)
+        result = observations - self._obs_mean
+        result /= np.sqrt(self._obs_var) + EPSILON
+        return result
 
     def _scale_rewards(self, rewards: Any, dones: Any, active: Array | None) -> Any:
         if self._normalize_reward:
             rows = np.asarray(rewards, float).ravel() if active is None else rewards[active]
             if self.is_training and len(rows):
                 mean, var = _moved(self._reward_mean, self._reward_var, rows, self._reward_alpha)
-                self._reward_mean, self._reward_var = float(mean), float(var)
+                vars(self).update(_reward_mean=float(mean), _reward_var=float(var))
             rewards = rewards / (math.sqrt(self._reward_var) + EPSILON)
+            if self._scale_reward == 1:
+                return rewards
         return rewards * self._scale_reward
 
 

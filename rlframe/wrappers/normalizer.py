@@ -1,33 +1,36 @@
 """What the normalising wrappers share: when statistics are updated and applied, frozen and copied."""
 
 import copy
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from rlframe.core.checks import Array, all_finite, all_true
-from rlframe.env.base import Step
-from rlframe.env.proxy import ProxyEnv
+from rlframe.core.checks import Array, all_finite
+from rlframe.env.base import Env
+from rlframe.env.proxy import ProxyEnv, RawObservations, layers
 from rlframe.spaces import Box
+from rlframe.spaces.stacked import one_hot_width, within
+from rlframe.wrappers import rows
 from rlframe.wrappers.stats import RunningMeanVar
+from rlframe.wrappers.wrapper import Info, Plan, Wrapper, shares_no_arrays
 
 
-class Normalizer(ProxyEnv):
+class Normalizer(Wrapper):
     """Subclasses hold the statistics that `STATISTICS` names, and define how those are updated and applied."""
 
     STATISTICS: ClassVar[tuple[str, ...]] = ()
+    _checks_overrides = False
 
-    def __init__(self, env: Any, *, observations: bool, rewards: bool) -> None:
+    def __init__(self, env: Env, *, observations: bool, rewards: bool) -> None:
         super().__init__(env)
         self.is_training = True
-        self._n = self.nenvs
         self._normalize_obs, self._normalize_reward = bool(observations), bool(rewards)
-        self._latest: tuple[Any, Any] | None = None
+        self._latest: RawObservations | None = None
         space = env.observation_space
         if observations and not isinstance(space, Box):
             raise TypeError(f"{type(self).__name__} can normalise only Box observations, got {space}")
         self._obs_shape = space.shape if isinstance(space, Box) else (space.flat_dim,)
-        self._one_hot_dims = space.one_hot_dims if isinstance(space, Box) else 0
+        self._one_hot_dims = one_hot_width(space)
         self._obs_dtype = np.dtype(np.float32 if getattr(space, "dtype", None) == np.float32 else np.float64)
 
     def _update_obs_stats(self, rows: Array) -> None:
@@ -41,50 +44,42 @@ class Normalizer(ProxyEnv):
         """Update the reward statistics if training, and apply them. `active` is None when all rows count."""
         raise NotImplementedError
 
-    def _inner_action(self, action: Any) -> Any:
-        return action
-
-    def _start_episodes(self, mask: Array | None) -> None:
-        """Called when the members in `mask`, or all, are reset."""
-
-    def reset(self, *args: Any, **kwargs: Any) -> Any:
-        observation = self._wrapped_env.reset(*args, **kwargs)
-        self._start_episodes(None)
-        return self._observe(observation, None, None) if self._normalize_obs else observation
-
-    def step(self, action: Any) -> Step:
-        observation, reward, done, info = self._wrapped_env.step(self._inner_action(action))
-        info = {"raw_reward": reward, **info}
-        active = None if self._n is None or all_true(info["active"]) else info["active"]
+    @shares_no_arrays
+    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
+        info.setdefault("raw_reward", reward)
         if self._normalize_reward and not all_finite(reward):
             raise ValueError(f"{type(self).__name__} got a reward that is not finite: {reward}")
+        return self._scale_rewards(reward, done, self._active)
+
+    def update_statistics(self, observations: Any) -> None:
+        values = np.asarray(observations, np.float64)
+        if values.shape[1:] != self._obs_shape:
+            raise ValueError(f"The env's observation has shape {values.shape[1:]}, but its space has {self._obs_shape}")
+        if not all_finite(values):
+            raise ValueError(f"{type(self).__name__} got an observation that is not finite: {observations}")
+        if self.is_training:
+            self._update_obs_stats(values)
+
+    @shares_no_arrays
+    def outer_observation(self, observation: Any) -> Any:
+        return self._apply(np.asarray(observation, np.float64)) if self._normalize_obs else observation
+
+    @property
+    def _changes_observations(self) -> bool:  # type: ignore[override]
+        return self._normalize_obs or type(self).outer_observation is not Normalizer.outer_observation
+
+    def _receive(self, plan: Plan, observations: Any, final: Any, active: Array | None) -> None:
         if self._normalize_obs:
-            final = None if self._n is None else info.get("final_observation")
-            observation = self._observe(observation, final, active)
-            if final is not None:
-                info["final_observation"] = shown = np.zeros(final.shape, self._obs_dtype)
-                if len(ended := done.nonzero()[0]):
-                    shown[ended] = self._apply(final.take(ended, axis=0))
-        return Step(observation, self._scale_rewards(reward, done, active), done, info)
+            Wrapper._receive(self, plan, observations, final, active)
+            vars(self)["_latest"] = observations, final
 
-    def _restarted(self, mask: Array, observations: Any) -> Any:
-        self._start_episodes(mask)
-        return self._observe(observations, None, mask) if self._normalize_obs else observations
-
-    def _observe(self, observation: Any, final: Any, active: Array | None) -> Array:
-        values = np.asarray(observation, np.float64)
-        rows = values[None] if self._n is None else values if active is None else values[active]
-        if rows.shape[1:] != self._obs_shape:
-            raise ValueError(f"The env's observation has shape {rows.shape[1:]}, but its space has {self._obs_shape}")
-        if not all_finite(rows):
-            raise ValueError(f"{type(self).__name__} got an observation that is not finite: {observation}")
-        if self.is_training and len(rows):
-            self._update_obs_stats(rows)
-        self._latest = observation, final
-        result = self._apply(values)
-        if active is not None:
-            result[~active] = 0
-        return result
+    def _receive_restart(self, plan: Plan, observations: Any, mask: Array) -> None:
+        latest = self._latest
+        self._receive(plan, observations, None, mask)
+        if latest is not None:  # The other members' rows still hold, and these members' are now final.
+            ids, (before, final) = mask.nonzero()[0], latest
+            final = None if final is None else rows.replaced(final, ids, before[ids])
+            self._latest = rows.replaced(before, ids, observations[ids]), final
 
     def _apply(self, observations: Array) -> Array:
         result = self._standardize(observations)
@@ -93,10 +88,7 @@ class Normalizer(ProxyEnv):
         return np.asarray(result, self._obs_dtype)
 
     def _normalized_space(self, limit: float) -> Box:
-        low, high = np.full(self._obs_shape, -limit, float), np.full(self._obs_shape, limit, float)
-        if self._one_hot_dims:
-            low[-self._one_hot_dims :], high[-self._one_hot_dims :] = 0, 1
-        return Box(low, high, dtype=self._obs_dtype, one_hot_dims=self._one_hot_dims)
+        return within(self._wrapped_env.observation_space, limit, self._obs_dtype)
 
     def apply_obs_stats(self, x: Any) -> Any:
         """Normalise raw observations, one or many, by every layer's present statistics. Nothing is updated."""
@@ -115,12 +107,12 @@ class Normalizer(ProxyEnv):
     def get_current_obs(self) -> Any:
         return self._apply_own(self._wrapped_env.get_current_obs())
 
-    def _unnormalized(self) -> tuple[Any, Any] | None:
-        return super()._unnormalized() or (self._latest if self._normalize_obs else None)
+    def unnormalized_observations(self) -> RawObservations | None:
+        return ProxyEnv.unnormalized_observations(self) or self._latest
 
-    def get_env(self, index: int) -> Any:
-        single = self._copy_around(self._wrapped_env.get_env(index))
-        single._n = single._latest = None
+    def get_env(self, index: int) -> Self:
+        single = super().get_env(index)
+        single._latest = None
         return single
 
     def set_training_on(self) -> None:
@@ -134,11 +126,9 @@ class Normalizer(ProxyEnv):
     def copy_stats_from(self, other: Any) -> None:
         """Take a copy of the statistics of `other`'s normalisers, which must be of the same kinds as ours."""
         ours, theirs = _normalizers(self), _normalizers(other)
-        kinds = [[(layer.STATISTICS, layer._obs_shape) for layer in layers] for layers in (ours, theirs)]
+        kinds = [[(layer.STATISTICS, layer._obs_shape) for layer in each] for each in (ours, theirs)]
         if kinds[0] != kinds[1]:
-            wanted, given = (
-                [f"{type(layer).__name__}{layer._obs_shape}" for layer in layers] for layers in (ours, theirs)
-            )
+            wanted, given = ([f"{type(layer).__name__}{layer._obs_shape}" for layer in each] for each in (ours, theirs))
             raise ValueError(f"other must have the normalisers {wanted}, got {given}")
         for own, source in zip(ours, theirs, strict=True):
             for name in own.STATISTICS:
@@ -165,9 +155,4 @@ def _fitted(name: str, saved: Any, fresh: Any) -> Any:
 
 
 def _normalizers(env: Any) -> list[Normalizer]:
-    layers = []
-    while isinstance(env, ProxyEnv):
-        if isinstance(env, Normalizer):
-            layers.append(env)
-        env = env._wrapped_env
-    return layers
+    return [layer for layer in layers(env) if isinstance(layer, Normalizer)]

@@ -1,3 +1,5 @@
+"""Normalisation by all that has been seen so far."""
+
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ class RunningNormalize(Normalizer):
     """Standardises observations by all seen so far, and scales rewards by the spread of the discounted return."""
 
     STATISTICS = ("obs_rmv", "ret_rmv")
+    per_member = ("_returns",)
 
     def __init__(
         self,
@@ -36,7 +39,7 @@ class RunningNormalize(Normalizer):
     def _update_obs_stats(self, rows: Array) -> None:
         self.obs_rmv.update(rows)
         if self._one_hot_dims:
-            self.obs_rmv.mean[-self._one_hot_dims :], self.obs_rmv.var[-self._one_hot_dims :] = 0, 1
+            self.obs_rmv.mean[..., -self._one_hot_dims :], self.obs_rmv.var[..., -self._one_hot_dims :] = 0, 1
 
     def _standardize(self, observations: Array) -> Array:
         scaled = (observations - self.obs_rmv.mean) / np.sqrt(self.obs_rmv.var + self.eps)
@@ -45,17 +48,12 @@ class RunningNormalize(Normalizer):
     def _scale_rewards(self, rewards: Any, dones: Any, active: Array | None) -> Any:
         if not self._normalize_reward:
             return rewards if self._n is None else rewards.copy()  # info["raw_reward"] has the original.
-        returns = self._returns * self.gamma + rewards
+        returns = np.atleast_1d(self._returns * self.gamma + rewards)
         if self.is_training:
             self.ret_rmv.update(returns if active is None else returns[active])
         self._returns = np.where(dones, 0.0, returns)
         scaled = np.minimum(np.maximum(rewards / np.sqrt(self.ret_rmv.var + self.eps), -self.cliprew), self.cliprew)
         return float(scaled) if self._n is None else scaled
 
-    def _start_episodes(self, mask: Array | None) -> None:
-        self._returns = np.where(True if mask is None else mask, 0.0, self._returns)
-
-    def get_env(self, index: int) -> Any:
-        single = super().get_env(index)
-        single._returns = self._returns[[index]]
-        return single
+    def episode_started(self, observation: Any) -> None:
+        self._returns = np.zeros(self.leading_shape or 1)

@@ -1,13 +1,18 @@
-from collections.abc import Callable
-from typing import Any
+"""A one-hot skill beside each observation."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import numpy as np
 
-from rlframe.core import trees
-from rlframe.core.checks import Array, all_true, count
-from rlframe.env.base import Step
+from rlframe.core.checks import Array, count
+from rlframe.env.base import Env
+from rlframe.env.proxy import ProxyEnv, RawObservations, batch_method
 from rlframe.spaces import Box
+from rlframe.wrappers import rows
 from rlframe.wrappers.reward import RewardWrapper
+from rlframe.wrappers.wrapper import Info, shares_no_arrays
 
 RANDOM = "random"
 
@@ -19,12 +24,16 @@ class SkillEnv(RewardWrapper):
     and gets observations without the one-hot. Observations that are not a flat Box are flattened.
     """
 
-    def __init__(self, env: Any, num_skills: int, skill: Any = 0, reward_fn: Callable[..., Any] | None = None) -> None:
+    per_member = ("_z",)
+    _transient = ("_codes",)
+    _codes: tuple[bytes, Array] | None = None  # All members' skills, and their one-hots.
+    _asked: Any = None  # The `skill` of the reset in progress.
+
+    def __init__(self, env: Env, num_skills: int, skill: Any = 0, reward_fn: Callable[..., Any] | None = None) -> None:
         super().__init__(env, reward_fn)
         self.num_skills = count("num_skills", num_skills)
         self._redraws = isinstance(skill, str) and skill == RANDOM
         self._z = self._checked_skill(0 if self._redraws else skill)
-        self._active: Array | None = None  # None while all members are.
         self._final_z, self._indices = self._z, np.arange(self.num_skills)
         space = env.observation_space
         self._inner_space = None if isinstance(space, Box) and len(space.shape) == 1 else space
@@ -49,33 +58,43 @@ class SkillEnv(RewardWrapper):
 
     def reset(self, state: Any = None, skill: Any = None, **kwargs: Any) -> Array:
         """`state` goes to the env inside as `init_state`. Without `skill`, the current one is kept or redrawn."""
-        draws = skill == RANDOM if isinstance(skill, str) else skill is None and self._redraws
-        chosen = self._z if draws or skill is None else self._checked_skill(skill)
-        observation = super().reset(**kwargs) if state is None else super().reset(init_state=state, **kwargs)
-        self._z = self._checked_skill(self.rng.integers(self.num_skills, size=self._n)) if draws else chosen
-        self._active = None
-        return self._joined(observation, self._z)
+        with self._asking_for(skill):
+            return super().reset(**kwargs) if state is None else super().reset(init_state=state, **kwargs)
 
-    def step(self, action: Any) -> Step:
-        observation, reward, done, info = self._rewarded_step(action, self.z)
-        if self._n is None:
-            info["skill"] = self._z
-            return Step(self._joined(observation, self._z), reward, done, info)
-        active = info["active"]
-        self._active = None if all_true(active) else active.copy()
-        info["skill"] = self._z.copy() if self._active is None else self._z * active
-        self._final_z = self._z
-        if (final := info.get("final_observation")) is not None:
-            info["final_observation"] = shown = np.zeros((self._n, *self.observation_space.shape), self._dtype)
-            if len(ended := done.nonzero()[0]):
-                shown[ended] = self._joined(trees.take(final, ended), self._z[ended])
-                self._redraw(ended)
-        return Step(self._joined(observation, self._z, self._active), reward, done, info)
+    @batch_method
+    def restart(self, mask: Any, state: Any = None, skill: Any = None, **kwargs: Any) -> Array:
+        """Reset the members in `mask`. `state` and `skill` are as for `reset`, with a value for every member."""
+        with self._asking_for(skill):
+            return super().restart(mask, **kwargs if state is None else {"init_state": state, **kwargs})
+
+    after_restart = RewardWrapper.after_restart  # It holds although `reset` is overridden, which only takes keywords.
+
+    @shares_no_arrays
+    def episode_started(self, observation: Any) -> None:
+        own, asked = vars(self), self._asked
+        own["_observation"] = observation
+        if asked is RANDOM or (asked is None and self._redraws):
+            drawn = self.rng.integers(self.num_skills, size=self.leading_shape or None)
+            own["_z"] = int(drawn) if self._n is None else drawn.astype(np.int64, copy=False)
+        elif asked is not None:
+            own["_z"] = asked if self._rows is None else asked[self._rows]
+
+    @shares_no_arrays
+    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
+        result = RewardWrapper.episode_stepped(self, action, observation, reward, done, info)
+        z = vars(self)["_final_z"] = self._z
+        info["skill"] = z if self._n is None else z.copy()
+        return result
+
+    @shares_no_arrays
+    def outer_observation(self, observation: Any) -> Array:
+        return self._joined(observation, self._z)
 
     def set_skill(self, z: Any) -> Array:
         """Switch skill in mid-episode, and return the current observation with the new one."""
         self.z = z
-        return self._joined(self._observation, self._z, self._active)
+        observation = self._joined(self._observation, self._z)
+        return observation if self._active is None else rows.zeroed(observation, self._active)
 
     def split(self, obs: Any) -> tuple[Array, Any]:
         """One observation or many, as (observation without the one-hot, skill index)."""
@@ -84,9 +103,6 @@ class SkillEnv(RewardWrapper):
             raise ValueError(f"obs must have {self.observation_space.shape[0]} values per row, got shape {obs.shape}")
         skill = obs[..., -self.num_skills :].argmax(axis=-1)
         return obs[..., : -self.num_skills].copy(), int(skill) if obs.ndim == 1 else skill
-
-    def get_current_obs(self) -> Array:
-        return self._joined(self._wrapped_env.get_current_obs(), self._z, self._active)
 
     @property
     def apply_obs_stats(self) -> Callable[[Any], Array]:
@@ -100,37 +116,42 @@ class SkillEnv(RewardWrapper):
 
         return apply_beside_skill
 
-    def get_env(self, index: int) -> Any:
+    def get_env(self, index: int) -> Self:
         single = super().get_env(index)
-        single._z, single._active = int(self._z[index]), None
+        single._final_z = single._z
         return single
 
-    def _restarted(self, mask: Array, observations: Any) -> Array:
-        self._redraw(mask.nonzero()[0])
-        return self._joined(super()._restarted(mask, observations), self._z, mask)
-
-    def _unnormalized(self) -> tuple[Any, Any] | None:
-        if (inner := super()._unnormalized()) is None:
+    def unnormalized_observations(self) -> RawObservations | None:
+        if (inner := ProxyEnv.unnormalized_observations(self)) is None:
             return None
         observation, final = inner
         return self._joined(observation, self._z), None if final is None else self._joined(final, self._final_z)
 
-    def _redraw(self, members: Array) -> None:
-        if self._redraws:
-            self._z = self._z.copy()
-            self._z[members] = self.rng.integers(self.num_skills, size=len(members))
+    @contextlib.contextmanager
+    def _asking_for(self, skill: Any) -> Iterator[None]:
+        draws = isinstance(skill, str) and skill == RANDOM
+        self._asked = RANDOM if draws else None if skill is None else self._checked_skill(skill)
+        try:
+            yield
+        finally:
+            del self._asked
 
-    def _joined(self, observation: Any, z: Any, rows: Array | None = None) -> Array:
-        """`observation` with the one-hot of `z`. Outside the mask `rows`, all is zero."""
-        if self._inner_space is not None:
-            observation = (
-                self._inner_space.flatten(observation) if self._n is None else self._inner_space.flatten_n(observation)
-            )
-        code = self._indices == (z if self._n is None else z[:, None])
-        joined = np.concatenate([observation, code], axis=-1, dtype=self._dtype)
-        if rows is not None:
-            joined[~rows] = 0
-        return joined
+    def _more_arguments(self) -> tuple[Any, ...]:
+        return (self.z,)
+
+    def _joined(self, observation: Any, z: Any) -> Array:
+        """`observation` with the one-hot of `z`."""
+        if (space := self._inner_space) is not None:
+            observation = space.flatten(observation) if self._n is None else space.flatten_n(observation)
+        return np.concatenate((observation, self._one_hot(z)), -1, dtype=self._dtype)
+
+    def _one_hot(self, z: Any) -> Array:
+        if self._n is None or self._rows is not None:
+            return self._indices == (z if self._n is None else z[:, None])
+        codes, key = self._codes, z.tobytes()
+        if codes is None or codes[0] != key:
+            codes = vars(self)["_codes"] = key, (self._indices == z[:, None]).astype(self._dtype)
+        return codes[1]
 
     def _checked_skill(self, skill: Any) -> Any:
         z = np.asarray(skill)

@@ -1,55 +1,49 @@
+"""A limit on the length of episodes."""
+
 from typing import Any
 
 import numpy as np
 
-from rlframe.core.checks import Array, count
-from rlframe.env import paths
-from rlframe.env.base import TRUNCATED, Step, default
-from rlframe.env.proxy import ProxyEnv
+from rlframe.core.checks import any_true, count
+from rlframe.env import clock
+from rlframe.env.base import TRUNCATED, Env, default
+from rlframe.wrappers.wrapper import Info, Plan, Wrapper, shares_no_arrays
 
 
-class TimeLimit(ProxyEnv):
+class TimeLimit(Wrapper):
     """Ends episodes after `max_path_length` steps, with `info["TimeLimit.truncated"]` unless the task ended too."""
 
-    def __init__(self, env: Any, max_path_length: int) -> None:
+    per_member = ("_steps",)
+    _checks_overrides = False
+
+    def __init__(self, env: Env, max_path_length: int) -> None:
         super().__init__(env)
         self.max_path_length = count("max_path_length", max_path_length)
-        self._steps: Any = 0 if self.nenvs is None else np.zeros(self.nenvs, int)
+        self._steps: Any = 0 if self._n is None else np.zeros(self._n, int)
 
     @default
     def horizon(self) -> int | None:
-        return paths.step_limit(self._wrapped_env, self.max_path_length)
+        return clock.step_limit(self._wrapped_env, self.max_path_length)
 
-    def reset(self, *args: Any, **kwargs: Any) -> Any:
-        observation = self._wrapped_env.reset(*args, **kwargs)
+    def episode_started(self, observation: Any) -> None:
         self._steps = self._steps * 0
-        return observation
 
-    def step(self, action: Any) -> Step:
-        if isinstance(self._steps, np.ndarray):
-            return self._step_batch(action)
-        observation, reward, done, info = self._wrapped_env.step(action)
-        self._steps += 1
-        if self._steps >= self.max_path_length and not done:
-            return Step(observation, reward, True, {**info, TRUNCATED: True})
-        return Step(observation, reward, done, info)
-
-    def _step_batch(self, actions: Any) -> Step:
-        # Announced before the step, so that the layers inside see the episodes end as they see any other.
-        if (ending := self._steps + 1 >= self.max_path_length).any():
+    @shares_no_arrays
+    def inner_action(self, action: Any) -> Any:
+        # A batch is told before the step, so that the layers inside see the episodes end as they see any other.
+        if self._n is not None and any_true(ending := clock.time_is_up(self._steps + 1, self.max_path_length)):
             self._wrapped_env.truncate(ending, after_next_step=True)
-        observations, rewards, dones, info = self._wrapped_env.step(actions)
-        self._steps = np.where(dones, 0, self._steps + 1)
-        return Step(observations, rewards, dones, info)
+        return action
 
-    def get_current_obs(self) -> Any:
-        return self._wrapped_env.get_current_obs()
+    @shares_no_arrays
+    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
+        steps = vars(self)["_steps"] = self._steps + 1
+        if self._n is not None:
+            steps[done] = 0
+        return reward
 
-    def get_env(self, index: int) -> Any:
-        single = self._copy_around(self._wrapped_env.get_env(index))
-        single._steps = int(self._steps[index])
-        return single
-
-    def _restarted(self, mask: Array, observations: Any) -> Any:
-        self._steps = np.where(mask, 0, self._steps)
-        return observations
+    def _ended(self, plan: Plan, observation: Any, done: Any, info: Info) -> Any:
+        done = super()._ended(plan, observation, done, info)
+        if clock.cut_short(bool(done), False, clock.time_is_up(self._steps, self.max_path_length))[1]:
+            done = info[TRUNCATED] = True
+        return done

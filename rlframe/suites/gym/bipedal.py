@@ -10,6 +10,7 @@ import numpy as np
 from rlframe.checkpoint import atomic
 from rlframe.core.checks import Array, finite_array, real
 from rlframe.env.base import Step
+from rlframe.env.proxy import RawObservations
 from rlframe.spaces import Box
 from rlframe.suites.gym import saving
 from rlframe.suites.gym.gym_env import GymEnv
@@ -85,7 +86,7 @@ class BipedalEnv(Normalizer):
             self.render(mode="human")
         return observation[None]
 
-    def _inner_action(self, action: Any) -> Any:
+    def inner_action(self, action: Any) -> Any:
         return action[0] if np.shape(action) == (1, *self.action_space.shape) else action
 
     def _update_obs_stats(self, rows: Array) -> None:
@@ -99,7 +100,7 @@ class BipedalEnv(Normalizer):
     def _scale_rewards(self, rewards: Any, dones: Any, active: Array | None) -> Any:
         return rewards
 
-    def _unnormalized(self) -> tuple[Any, Any] | None:
+    def unnormalized_observations(self) -> RawObservations | None:
         return None if self._latest is None else (self._latest[0][None], None)
 
     def _clone_argument(self, value: Any) -> Any:
