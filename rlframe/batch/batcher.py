@@ -267,11 +267,11 @@ class EnvBatcher(Env):
             raise MemberIndexError(f"index must be that of one of the {self.n} members, got {index!r}")
         return self._run_on_rows(method, np.array([index % self.n]), lambda own, _: (int(own[0]), *args))[0]
 
-    def _holds(self, name: str) -> bool:
-        return name in self._member_names or super()._holds(name)
+    def holds_attribute(self, name: str) -> bool:
+        return name in self._member_names or super().holds_attribute(name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._member_names and not super()._holds(name):
+        if name in self._member_names and not super().holds_attribute(name):
             raise AttributeError(f"{name} belongs to the members: set it with set_attr({name!r}, values)")
         super().__setattr__(name, value)
 

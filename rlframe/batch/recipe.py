@@ -49,7 +49,7 @@ class Recipe:
                     raise TypeError("env_class must return one env, got a batch")
                 _ = env.observation_space  # Working it out may draw numbers, so every member does so, and now.
                 if isinstance(env, Env):
-                    env._join_batch(index)
+                    env.joined_batch(index)
                 seed_env(env, seed)
         finally:
             random.setstate(python_state)

@@ -107,7 +107,7 @@ class Sampler(Serializable):
             self.policy.reset(dones=dones)
 
     def _raw(self) -> tuple[Any, Any] | None:
-        return self.env._unnormalized() if self.store_raw and isinstance(self.env, ProxyEnv) else None
+        return self.env.unnormalized_observations() if self.store_raw and isinstance(self.env, ProxyEnv) else None
 
     def _as_stored(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The observation for the pool, and an info dict with the final observations for it."""

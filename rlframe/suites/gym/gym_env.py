@@ -121,7 +121,7 @@ class GymEnv(Env):
             self._recorder.flush()
         self.env.close()
 
-    def _join_batch(self, index: int) -> None:
+    def joined_batch(self, index: int) -> None:
         if self._recorder is not None:
             self._recorder.folder /= f"member-{index}"
 
