@@ -430,3 +430,21 @@ def test_raw_observations_survive_a_layer_that_ends_episodes():
     assert [part.tolist() for part in env.unnormalized_observations()] == [[[2, 0], [1, 2]], [[1, 2], [0, 0]]]
     with pytest.raises(ValueError, match="Put the normaliser outermost"):
         rl.Sampler(Tiring(env), lambda observations: np.zeros((2, 1)), store_raw=True).sample()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_batchs_step_normalises_to_the_bits_of_apply_obs_stats(dtype):
+    class Cast(rl.Wrapper):
+        observation_space = rl.Box(-9, 9, (2,), dtype)
+
+        def outer_observation(self, observation):
+            return observation.astype(dtype)
+
+    points = rl.EnvBatcher(Point, n=3, seed=0, auto_reset=True, max_path_length=2)
+    env = rl.normalize(rl.SkillEnv(Cast(points), 3, "random"), normalize_obs=True, obs_alpha=0.1)
+    env.reset()
+    for _ in range(5):
+        observations, _, dones, info = env.step(random_action(env))
+        raw, final = env.unnormalized_observations()
+        assert_identical(observations, env.apply_obs_stats(raw))
+        assert_identical(info["final_observation"][dones], env.apply_obs_stats(final[dones]))

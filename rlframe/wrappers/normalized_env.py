@@ -11,14 +11,16 @@ from rlframe.wrappers.normalizer import Normalizer
 from rlframe.wrappers.wrapper import shares_no_arrays
 
 EPSILON = 1e-8
+_sum = np.add.reduce
 
 
 class NormalizedEnv(Normalizer):
     """rllab's normaliser: actions within ±`normalization_scale`, and exponential moving statistics."""
 
     STATISTICS = ("_obs_mean", "_obs_var", "_reward_mean", "_reward_var")
-    _transient = ("_batch_map",)
+    _transient = ("_batch_map", "_updated")
     _batch_map: tuple[Array, ...] | None = None  # `_action_map` with a row per member: NumPy is slow to broadcast.
+    _updated: tuple[Array, ...] | None = None  # An update's variance, rows, rows less the mean, and divisor.
 
     def __init__(
         self,
@@ -75,11 +77,33 @@ class NormalizedEnv(Normalizer):
             raise ValueError(f"action must be finite, got {action}")
         return np.where(np.isfinite(action), mapped, action)  # The batch refuses them, unless those members are done.
 
+    def update_statistics(self, observations: Any) -> None:
+        vars(self)["_updated"] = None
+        Normalizer.update_statistics(self, observations)
+
+    @shares_no_arrays
+    def outer_observation(self, observation: Any) -> Any:
+        if self._updated is None or self._updated[0] is not self._obs_var:
+            return Normalizer.outer_observation(self, observation)
+        # The bits of `_apply`, from what the update of this step has worked out already.
+        _, rows, deviations, divisor = self._updated
+        if observation is rows:
+            vars(self)["_updated"] = None
+        else:
+            deviations = np.asarray(observation, np.float64) - self._obs_mean
+        deviations /= divisor
+        return deviations.astype(self._obs_dtype, copy=False)
+
     def _update_obs_stats(self, rows: Array) -> None:
-        mean, var = _moved(self._obs_mean, self._obs_var, rows, self._obs_alpha)
-        if width := self._one_hot_dims:
-            mean[..., -width:], var[..., -width:] = 0.0, 1.0
-        vars(self).update(_obs_mean=mean, _obs_var=var)
+        mean, var, deviations = _moved(self._obs_mean, self._obs_var, rows, self._obs_alpha, self._one_hot_dims)
+        own = vars(self)
+        own["_obs_mean"], own["_obs_var"] = mean, var
+        if len(rows) == self._n:
+            divisor = np.sqrt(var)
+            divisor += EPSILON
+            if self._one_hot_dims:
+                divisor[..., -self._one_hot_dims :] = 1.0
+            own["_updated"] = var, rows, deviations, divisor
 
     def _standardize(self, observations: Array) -> Array:
         result = observations - self._obs_mean
@@ -90,7 +114,7 @@ class NormalizedEnv(Normalizer):
         if self._normalize_reward:
             rows = np.asarray(rewards, float).ravel() if active is None else rewards[active]
             if self.is_training and len(rows):
-                mean, var = _moved(self._reward_mean, self._reward_var, rows, self._reward_alpha)
+                mean, var, _ = _moved(self._reward_mean, self._reward_var, rows, self._reward_alpha)
                 vars(self).update(_reward_mean=float(mean), _reward_var=float(var))
             rewards = rewards / (math.sqrt(self._reward_var) + EPSILON)
             if self._scale_reward == 1:
@@ -98,17 +122,24 @@ class NormalizedEnv(Normalizer):
         return rewards * self._scale_reward
 
 
-def _moved(mean: Any, var: Any, rows: Array, alpha: float) -> tuple[Any, Any]:
-    """One update by `rows`, which together weigh as much as they would one after the other."""
+def _moved(mean: Any, var: Any, rows: Array, alpha: float, one_hot_dims: int = 0) -> tuple[Any, Any, Array]:
+    """One update by `rows`, which together weigh as much as they would one after the other.
+
+    Returns the new mean and variance, and the rows less that mean. A one-hot code keeps mean 0 and variance 1.
+    """
     n = len(rows)
     weight = alpha if n == 1 else 1 - (1 - alpha) ** n
-    mean = (1 - weight) * mean + weight / n * np.add.reduce(rows)
+    kept, share = 1 - weight, weight / n
+    mean = kept * mean + share * _sum(rows)
+    if one_hot_dims:
+        mean[..., -one_hot_dims:] = 0.0
     deviations = rows - mean
-    deviations *= deviations
-    var = (1 - weight) * var + weight / n * np.add.reduce(deviations)
+    var = kept * var + share * _sum(deviations * deviations)
+    if one_hot_dims:
+        var[..., -one_hot_dims:] = 1.0
     if not (all_finite(var) if rows.ndim > 1 else math.isfinite(var)):
         raise ValueError("The values are too large to normalise: their variance is not finite")
-    return mean, var
+    return mean, var, deviations
 
 
 normalize = NormalizedEnv

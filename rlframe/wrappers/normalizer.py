@@ -66,7 +66,7 @@ class Normalizer(Wrapper):
 
     @property
     def _changes_observations(self) -> bool:  # type: ignore[override]
-        return self._normalize_obs or type(self).outer_observation is not Normalizer.outer_observation
+        return self._normalize_obs or not hasattr(type(self).outer_observation, "shares_no_arrays")
 
     def _receive(self, plan: Plan, observations: Any, final: Any, active: Array | None) -> None:
         if self._normalize_obs:

@@ -160,7 +160,10 @@ class Wrapper(ProxyEnv):
         reached = observations
         if ended is not None and (plan.copies or plan.ends or self._reads_reached()):
             reached = rows.replaced(observations, ended, rows.taken(final, ended))
-        rewards = self._follow(plan, action, reached, rewards, dones, info)
+        if plan.copies:
+            rewards = self._follow(plan, action, reached, rewards, dones, info)
+        else:
+            rewards = self.episode_stepped(action, reached, rewards, dones, info)
         if type(rewards) is not np.ndarray:
             rewards = np.full(self._n, rewards, float)
         if active is not None:
@@ -172,9 +175,11 @@ class Wrapper(ProxyEnv):
             dones, info[TRUNCATED] = dones | terminal, info[TRUNCATED] > terminal
             if final is not None:
                 info["final_observation"], ended = final, dones.nonzero()[0]
-        self._receive(plan, observations, final, active)
-        last = None if ended is None else self._turn_over(plan, ended, final, observations)
-        if plan.shows and self._changes_observations:
+        if plan.learns:
+            self._receive(plan, observations, final, active)
+        shows = plan.shows and self._changes_observations
+        last = None if ended is None else self._turn_over(plan, ended, final if shows else None, observations)
+        if shows:
             observations = self._shown_to_caller(plan, observations)
             if active is not None:
                 observations = rows.zeroed(observations, active)
@@ -182,7 +187,7 @@ class Wrapper(ProxyEnv):
                 info["final_observation"] = final = trees.zeros_like(observations)
                 if last is not None:
                     trees.put(final, ended, last)
-        return Step(observations, rewards, dones, info)
+        return tuple.__new__(Step, (observations, rewards, dones, info))
 
     def _follow(self, plan: "Plan", action: Any, seen: Any, reward: Any, done: Any, info: Info) -> Any:
         if not plan.copies:
@@ -220,14 +225,12 @@ class Wrapper(ProxyEnv):
 
     def _turn_over(self, plan: "Plan", ids: Array, final: Any, first: Any) -> Any:
         """Start the next episode of the members `ids`, and return their rows of `final` as the last one shows them."""
-        own = vars(self)
-        whole = self._state(plan) if plan.state else {}
-        given = {name: rows.taken(value, ids) for name, value in whole.items()}
-        own.update(given, _rows=ids)
+        own, whole, given = vars(self), self._state(plan) if plan.state else {}, {}
+        for name, value in whole.items():
+            own[name] = given[name] = rows.taken(value, ids)
+        own["_rows"] = ids
         try:
-            last = None
-            if final is not None and plan.shows and self._changes_observations:
-                last = self._shown_to_caller(plan, rows.taken(final, ids))
+            last = None if final is None else self._shown_to_caller(plan, rows.taken(final, ids))
             if plan.starts:
                 self.episode_started(rows.taken(first, ids))
                 for name, value in self._state(plan).items():
