@@ -10,6 +10,7 @@ from rlframe.batch import EnvBatcher, MemberError
 from rlframe.checkpoint import Checkpointer, CheckpointError, load, save
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import Env, EnvSpec, Step
+from rlframe.env.protocols import Batch, Path, Policy
 from rlframe.env.proxy import ProxyEnv
 from rlframe.log import Log
 from rlframe.rendering import RenderError
@@ -51,6 +52,7 @@ __all__ = [
     "CONTROL_SUITE_ENVS",
     "ActionDelay",
     "AntEnv",
+    "Batch",
     "BipedalEnv",
     "Box",
     "CappedCubicVideoSchedule",
@@ -76,6 +78,8 @@ __all__ = [
     "NoVideoSchedule",
     "NormalizedEnv",
     "ObservationNoise",
+    "Path",
+    "Policy",
     "Product",
     "ProxyEnv",
     "RandomSearch",

@@ -1,12 +1,14 @@
 """What the adapters to Gymnasium and to gym share: their `reset`, and their five-value `step`."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from rlframe.core.randomness import derive_rng
-from rlframe.env import paths
-from rlframe.env.base import TRUNCATED, close_env, seed_env
+from rlframe.core.trees import Info, Tree
+from rlframe.env import clock
+from rlframe.env.base import TRUNCATED, Env, close_env, seed_env
 from rlframe.rendering.video import DEFAULT_FPS
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box
@@ -15,7 +17,7 @@ from rlframe.suites.gym.spaces import to_gym_space
 RENDER_MODES = ["rgb_array", "human"]
 
 
-def frames_per_second(env: Any) -> float:
+def frames_per_second(env: Env) -> float:
     if dt := getattr(env, "dt", None):
         return round(1 / dt, 3)
     return getattr(getattr(env, "env", None), "metadata", {}).get("render_fps") or DEFAULT_FPS
@@ -26,14 +28,14 @@ def check_render_mode(render_mode: str | None) -> None:
         raise ValueError(f"render_mode must be None or one of {RENDER_MODES}, got {render_mode!r}")
 
 
-def seed_samplers(env: Any, *spaces: Any) -> None:
+def seed_samplers(env: Env, *spaces: Any) -> None:
     """gym's spaces would seed themselves from the system on first use, each copy differently."""
     rng = derive_rng(env.rng, purpose=5)
     for space in spaces:
         space.seed(int(rng.integers(2**31)))
 
 
-def typed(env: Any, observation: Any) -> Any:
+def typed(env: Env, observation: Tree) -> Tree:
     space = env.observation_space
     return np.asarray(observation, space.dtype) if isinstance(space, Box) else observation
 
@@ -46,7 +48,7 @@ class FiveValueEnv(Serializable):
     observation_space: Any
     action_space: Any
 
-    def _adapt(self, env: Any, render_mode: str | None, library: Any) -> None:
+    def _adapt(self, env: Env, render_mode: str | None, library: ModuleType) -> None:
         check_render_mode(render_mode)
         self.env = env
         self.render_mode = render_mode
@@ -57,7 +59,7 @@ class FiveValueEnv(Serializable):
         self._np_random: Any = np.random.default_rng(derive_rng(env.rng, purpose=6).integers(2**31))
         self._steps = 0
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
         """`options` go to the env's `reset` as keywords."""
         super().reset(seed=seed)  # type: ignore[misc]
         if seed is not None:
@@ -67,16 +69,13 @@ class FiveValueEnv(Serializable):
         self._show()
         return typed(self.env, observation), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Tree) -> tuple[Tree, float, bool, bool, Info]:
         observation, reward, done, info = self.env.step(action)
         self._steps += 1
-        info = dict(info)
-        cut = bool(info.pop(TRUNCATED, False))
-        terminated = bool(done) and not cut
-        limit = paths.step_limit(self.env, None)
+        over, truncated = clock.after_step(done, info, self._steps, clock.step_limit(self.env))
+        info = {key: value for key, value in info.items() if key != TRUNCATED}
         self._show()
-        truncated = not terminated and (cut or (limit is not None and self._steps >= limit))
-        return typed(self.env, observation), float(reward), terminated, truncated, info
+        return typed(self.env, observation), float(reward), over and not truncated, truncated, info
 
     def render(self) -> Any:
         return None if self.render_mode is None else self.env.render(mode=self.render_mode)

@@ -5,7 +5,7 @@ from typing import Any
 from rlframe.env.base import Env
 
 
-def to_gym(env: Any, render_mode: str | None = None) -> Any:
+def to_gym(env: Env, render_mode: str | None = None) -> Any:
     """A `gym.Env`, with gym 0.26's five-value step."""
     if not isinstance(env, Env) or env.nenvs is not None:
         raise TypeError(f"env must be one rlframe env (for a batch, see to_gymnasium), got {env!r}")

@@ -10,14 +10,16 @@ from gymnasium.vector.utils import batch_space
 from rlframe.adapters import five_values
 from rlframe.batch import EnvBatcher
 from rlframe.core import trees
-from rlframe.env import paths
+from rlframe.core.checks import Array
+from rlframe.core.trees import Info, Tree
+from rlframe.env import clock, paths
 from rlframe.env.base import TRUNCATED, Env, close_env
 from rlframe.serializable import Serializable
 from rlframe.suites.gym.spaces import to_gym_space
 from rlframe.tasks.registry import EPISODE_STEPS, TASKS
 
 
-def to_gymnasium(env: Any, render_mode: str | None = None) -> Any:
+def to_gymnasium(env: Env, render_mode: str | None = None) -> Any:
     """A `gymnasium.Env`, or for a batch a `gymnasium.vector.VectorEnv`, which turns the batch's `auto_reset` on."""
     if not isinstance(env, Env):
         raise TypeError(f"env must be an rlframe env, got {env!r}")
@@ -25,7 +27,7 @@ def to_gymnasium(env: Any, render_mode: str | None = None) -> Any:
 
 
 class GymnasiumAdapter(five_values.FiveValueEnv, gymnasium.Env):
-    def __init__(self, env: Any, render_mode: str | None = None) -> None:
+    def __init__(self, env: Env, render_mode: str | None = None) -> None:
         self._adapt(env, render_mode, gymnasium)
 
 
@@ -47,19 +49,19 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         five_values.seed_samplers(env, self.observation_space, self.action_space)
         self._steps = np.zeros(self.num_envs, int)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
         if seed is not None:
             self.env.seed(seed)
         super().reset(seed=seed)
         self._steps[:] = 0
         return five_values.typed(self.env, self.env.reset(**(options or {}))), {}
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        if (limit := paths.step_limit(self.env, None)) is not None:
-            self.env.truncate(self._steps + 1 >= limit, after_next_step=True)
+    def step(self, actions: Tree) -> tuple[Tree, Array, Array, Array, Info]:
+        if (ending := clock.time_is_up(self._steps + 1, clock.step_limit(self.env))).any():
+            self.env.truncate(ending, after_next_step=True)
         observations, rewards, dones, ours = self.env.step(actions)
         self._steps = np.where(dones, 0, self._steps + 1)
-        values = {key: value for key, value in ours.items() if key not in paths.BATCH_KEYS}
+        values = paths.without_batch_keys(ours)
         info = _with_masks(values, np.ones(self.num_envs, bool))
         if dones.any():
             final = np.full(self.num_envs, None)
@@ -76,11 +78,11 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
             return None
         return tuple(self.env.render(member=member) for member in range(self.num_envs))
 
-    def close_extras(self, **kwargs: Any) -> None:
+    def close_extras(self, **kwargs: object) -> None:
         close_env(self.env)
 
 
-def _with_masks(values: dict[str, Any], mask: Any) -> dict[str, Any]:
+def _with_masks(values: Info, mask: Array) -> Info:
     """Gymnasium pairs each key with "_key", which says which members have it."""
     info = {key: _with_masks(value, mask) if isinstance(value, dict) else value for key, value in values.items()}
     return info | {f"_{key}": mask.copy() for key in values}

@@ -5,16 +5,23 @@ import pickle
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, SupportsIndex
 
-from rlframe.batch import registrations
+from rlframe.batch import registrations, streams
 from rlframe.batch.errors import MembersDiffer
 from rlframe.batch.members import Members
 from rlframe.batch.recipe import grouped
 from rlframe.checkpoint.pickling import dumps
 from rlframe.serializable import Serializable
 
-Arguments = Sequence[tuple[Any, ...] | None]
+Arguments = Sequence[tuple[object, ...] | None]
+"""For each group the arguments of a call, or None to leave it out."""
+
+Maker = Members | Callable[[], Members]
+"""A group, or a function that makes it where it is to live."""
+
+Answer = tuple[Literal["ok", "warned", "error"], Any]
+"""With "ok" the result, with "warned" the result and the warnings' texts, and with "error" the exception."""
 
 
 class Backend(Serializable):
@@ -22,11 +29,14 @@ class Backend(Serializable):
 
     bounds: list[int]
 
+    def check_usable(self) -> None:
+        """Raise if no request could reach the groups."""
+
     def run(self, method: str, arguments: Arguments) -> list[Any]:
         """Call `method` on each group that has `arguments`, side by side, and return those results."""
         raise NotImplementedError
 
-    def run_on_all(self, method: str, *args: Any) -> list[Any]:
+    def run_on_all(self, method: str, *args: object) -> list[Any]:
         return self.run(method, [args] * (len(self.bounds) - 1))
 
     def groups(self) -> list[Members]:
@@ -39,7 +49,7 @@ class Backend(Serializable):
     def release(self) -> None:
         """End any workers, whose members live on elsewhere."""
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[type, tuple[list[Members]]]:
         return LocalBackend, (self.groups(),)
 
 
@@ -75,11 +85,20 @@ def regrouped(groups: list[Members], bounds: list[int], kind: type | None, nativ
 
 
 class Host:
-    """The far end of a remote backend: holds one group, and answers requests with ("ok" or "error", value)."""
+    """The far end of a remote backend: holds one group, and answers requests."""
 
     group: Members
 
-    def answer(self, method: str, args: tuple[Any, ...]) -> tuple[str, Any]:
+    def answer(self, method: str, args: tuple[Any, ...]) -> Answer:
+        held: list[str] = []
+        token = streams.held_warnings.set(held)
+        try:
+            status, value = self._answer(method, args)
+        finally:
+            streams.held_warnings.reset(token)
+        return ("warned", (value, held)) if held and status == "ok" else (status, value)
+
+    def _answer(self, method: str, args: tuple[Any, ...]) -> Answer:
         try:
             if method == "start":
                 self._start(*args)
@@ -101,12 +120,12 @@ class Host:
         except Exception as error:
             return failure(error)
 
-    def _start(self, make: Members | Callable[[], Members], threads: int) -> None:
+    def _start(self, make: Maker, threads: int) -> None:
         self.group = make if isinstance(make, Members) else make()
         self.group.use_threads(threads)
 
 
-def failure(error: Exception) -> tuple[str, Any]:
+def failure(error: Exception) -> Answer:
     """The answer that carries `error`, or a plain one in its place if it does not survive pickling."""
     trace = "".join(traceback.format_exception(error))
     try:
@@ -117,8 +136,11 @@ def failure(error: Exception) -> tuple[str, Any]:
     return "error", portable
 
 
-def results(answers: Sequence[tuple[str, Any]]) -> list[Any]:
+def results(answers: Sequence[Answer]) -> list[Any]:
+    """The results in `answers`. Raises the first error among them, and gives their warnings."""
     for status, value in answers:
         if status == "error":
             raise value
-    return [value for _, value in answers]
+    for message in dict.fromkeys(text for status, value in answers if status == "warned" for text in value[1]):
+        streams.warn(message)
+    return [value[0] if status == "warned" else value for status, value in answers]

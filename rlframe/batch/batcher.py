@@ -7,16 +7,22 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlframe.batch import placement
-from rlframe.batch.backends import Backend
-from rlframe.batch.members import active_actions, widened
+from rlframe.batch.backends import Backend, LocalBackend
+from rlframe.batch.members import Members, active_actions, widened
 from rlframe.batch.recipe import Recipe, member_seeds, seed_among
 from rlframe.core import trees
 from rlframe.core.checks import Array, any_true, count, optional_count, row_mask
 from rlframe.core.randomness import resolve_seed
-from rlframe.env import paths, policies
+from rlframe.core.trees import Info, Tree
+from rlframe.env import clock, policies
 from rlframe.env.base import SPACES, TRUNCATED, Env, Step, default
+from rlframe.env.protocols import Policy, Summarize
+from rlframe.serializable import SaveError
+
+PARTLY_DONE = "Some members may have moved on and others not: call reset() first, or load a checkpoint."
 
 
 class EnvBatcher(Env):
@@ -27,14 +33,17 @@ class EnvBatcher(Env):
     "serial", "process" or "ray"; neither it nor `workers` changes any result. See docs/batches.md.
     """
 
-    _transient = ("_placed",)
+    _transient = ("_placed", "_local", "_everyone", "_unfinished")
     _placed = False  # False after a load: the members are in this process, until they are first used.
+    _local: Members | None = None  # The group, if there is one alone and it is in this process.
+    _everyone: Array  # All members' numbers.
+    _unfinished: str | None = None  # Why some members may have moved on and others not.
     _member_names: frozenset[str] = frozenset()
 
     def __init__(
         self,
         env_class: Callable[..., Any],
-        env_args: Any = (),
+        env_args: tuple[object, ...] | list[Any] = (),
         env_kwargs: Mapping[str, Any] | None = None,
         n: int = 1,
         *,
@@ -58,19 +67,18 @@ class EnvBatcher(Env):
         recipe = Recipe(env_class, args, kwargs, member_seeds(seed, self.n))
         first = recipe.member(0)
         self._describe(first.env)
-        self._backend_name, self._backend = placement.launch(recipe, first, backend, self._workers)
-        self._placed = True
+        self._use(*placement.launch(recipe, first, backend, self._workers))
         self._dones = np.ones(self.n, bool)
         self._steps = np.zeros(self.n, int)
         self._ending: Array | None = None
-        self._zero_observation: Any = None  # One row. None while the batch needs a reset.
+        self._zero_observation: Tree = None  # One row. None while the batch needs a reset.
 
     def _describe(self, member: Any) -> None:
         for name in SPACES:
             space = copy.deepcopy(getattr(member, name))
             space.rng = self._space_rng
             setattr(self, name, space)
-        self._member_horizon = paths.step_limit(member, None)
+        self._member_horizon = clock.step_limit(member)
         for name in getattr(getattr(member, "unwrapped", member), "shown_by_batch", ()):
             setattr(self, name, getattr(member, name))
         self._members_train = hasattr(member, "set_training_off")
@@ -79,6 +87,11 @@ class EnvBatcher(Env):
             names.update(name for name in getattr(member, "__dict__", ()) if name[0] != "_")
             member = getattr(member, "__dict__", {}).get("_wrapped_env")
         self._member_names = frozenset(names)
+
+    def _use(self, name: str, backend: Backend) -> None:
+        self._backend_name, self._backend = name, backend
+        self._local = backend.groups()[0] if isinstance(backend, LocalBackend) and len(backend.bounds) == 2 else None
+        self._everyone, self._placed = np.arange(self.n), True
 
     @property
     def backend(self) -> str:
@@ -98,8 +111,8 @@ class EnvBatcher(Env):
         """Move the members, as they are, to another backend or number of workers."""
         workers = placement.checked(backend, workers)
         old = self._backend
-        self._backend_name, self._backend = placement.move(old.groups(), backend, workers, self._backend_name)
-        self._workers, self._placed = workers, True
+        self._use(*placement.move(old.groups(), backend, workers, self._backend_name))
+        self._workers = workers
         old.release()
 
     def seed(self, seed: int | None = None) -> None:
@@ -107,61 +120,89 @@ class EnvBatcher(Env):
         super().seed(seed)
         self._run_split("seed", member_seeds(seed, self.n))
 
-    def reset(self, **kwargs: Any) -> Any:
-        """Start a new episode in all members. Each keyword has one value per member."""
-        arguments = {name: self._per_member(name, values) for name, values in kwargs.items()}
-        observations = self._reset_rows(np.arange(self.n), arguments)
-        self._zero_observation = trees.zeros_like(trees.take(observations, slice(1)))
-        self._dones, self._steps, self._ending = np.zeros(self.n, bool), np.zeros(self.n, int), None
+    def reset(self, **kwargs: object) -> Tree:
+        """Start a new episode in all members, and return their observations. Each keyword has one value per member."""
+        ids = np.arange(self.n)
+        arguments = self._checked_keywords(ids, kwargs)
+        with self._all_or_none("reset"):
+            observations = trees.concatenate(self._run_with_keywords("reset", ids, arguments))
+            self._zero_observation = trees.zeros_like(trees.take(observations, slice(1)))
+            self._dones, self._steps, self._ending = np.zeros(self.n, bool), np.zeros(self.n, int), None
         return observations
 
-    def restart(self, mask: Any, **kwargs: Any) -> Any:
+    def restart(self, mask: ArrayLike, **kwargs: object) -> Tree:
         """Start a new episode in the members in `mask`, finished or not. The others go on.
 
         Each keyword has one value per member of the whole batch. Returns observations whose other rows are zero.
         """
-        mask = row_mask("mask", mask, self.n)
+        ids = row_mask("mask", mask, self.n).nonzero()[0]
         self._require_reset()
-        ids = mask.nonzero()[0]
-        given = {name: self._per_member(name, values) for name, values in kwargs.items()}
-        arguments = {name: [values[index] for index in ids] for name, values in given.items()}
-        first = self._reset_rows(ids, arguments) if len(ids) else trees.take(self._zero_observation, slice(0))
-        self._dones[mask], self._steps[mask] = False, 0
-        if self._ending is not None:
-            self._ending[mask] = False
+        arguments = self._checked_keywords(ids, kwargs)
+        with self._all_or_none("restart"):
+            parts = self._run_with_keywords("reset", ids, arguments)
+            self._dones[ids], self._steps[ids] = False, 0
+            if self._ending is not None:
+                self._ending[ids] = False
+        first = trees.concatenate(parts) if parts else trees.take(self._zero_observation, slice(0))
         return trees.spread(first, ids, self.n)
 
-    def step(self, actions: Any) -> Step:
-        self._require_reset()
-        ending = self._ending
-        ids, steps = (~self._dones).nonzero()[0], self._steps + 1
-        actions = active_actions(self.action_space, actions, ids, self.n)
-        if self.max_path_length is not None and any_true(late := steps >= self.max_path_length):
+    def step(self, actions: Tree) -> Step:
+        """Apply one row of `actions` to each member that is not finished. Results have a row for every member."""
+        # Every microsecond here shows beside native physics: hence `own`, and no `_all_or_none`.
+        own, local, n = vars(self), self._local, self.n
+        if local is None or self._unfinished or self._zero_observation is None:
+            self._require_reset()
+            self._running()
+        ids = (~self._dones).nonzero()[0] if any_true(self._dones) else self._everyone
+        actions = active_actions(self.action_space, actions, ids, n)
+        steps, ending = self._steps + 1, self._ending
+        if self.max_path_length is not None and any_true(late := clock.time_is_up(steps, self.max_path_length)):
             ending = late if ending is None else late | ending
-        result = widened(self._advance(ids, actions, None if ending is None else ending[ids]), ids, self.n)
-        steps[result.done] = 0
-        vars(self).update(_steps=steps, _ending=None)
-        if not self.auto_reset:
-            self._dones = result.done.copy()
+        if ending is not None:
+            ending = ending[ids]
+        own["_unfinished"] = "its step has not returned"
+        try:
+            if local is not None and len(ids):
+                result = widened(local.advance(ids, actions, ending, self.auto_reset), ids, n)
+            else:
+                result = widened(self._advance(ids, actions, ending), ids, n)
+        except BaseException as error:
+            own["_unfinished"] = _stopped_by("step", error)
+            raise
+        if any_true(dones := result.done):
+            steps[dones] = 0
+            if not self.auto_reset:
+                own["_dones"] = dones.copy()
+        own["_steps"], own["_ending"], own["_unfinished"] = steps, None, None
         return result
 
-    def _advance(self, ids: Array, actions: Any, ending: Array | None) -> Step:
-        backend = self._running()
+    def _advance(self, ids: Array, actions: Tree, ending: Array | None) -> Step:
         if not len(ids):
             nothing = np.zeros(0, bool)
             return Step(trees.take(self._zero_observation, slice(0)), np.zeros(0), nothing, {TRUNCATED: nothing})
-        if len(backend.bounds) == 2:
-            return backend.run("advance", [(ids, actions, ending, self.auto_reset)])[0]
 
-        def share(own: Array, rows: slice) -> tuple[Any, ...]:
+        def share(own: Array, rows: slice) -> tuple[object, ...]:
             return own, trees.take(actions, rows), None if ending is None else ending[rows], self.auto_reset
 
         steps = self._run_on_rows("advance", ids, share)
+        if len(steps) == 1:
+            return steps[0]
         observations, rewards, dones = trees.concatenate([step[:3] for step in steps])
-        infos = trees.concatenate_infos([step.info for step in steps], [len(step.done) for step in steps])
-        return Step(observations, rewards, dones, infos)
+        return Step(observations, rewards, dones, self._joined_infos(ids, steps))
 
-    def truncate(self, mask: Any, *, after_next_step: bool = False) -> Any:
+    def _joined_infos(self, ids: Array, steps: list[Step]) -> Info:
+        """The `info` that one group of all these members would have given."""
+        added = [key for key in (TRUNCATED, "final_observation") if key == TRUNCATED or self.auto_reset]
+        ours = trees.concatenate([{key: step.info.pop(key) for key in added} for step in steps])
+        infos, sizes = [step.info for step in steps], [len(step.done) for step in steps]
+        if trees.infos_agree(infos):
+            return trees.concatenate_infos(infos, sizes) | ours
+        rows: list[Info] = []
+        for info, size, apart in zip(infos, sizes, self._run_on_rows("latest_infos", ids, lambda *_: ()), strict=True):
+            rows += apart or [trees.take(info, row) for row in range(size)]
+        return trees.stack_infos(rows) | ours
+
+    def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Tree | None:
         """End the episodes of the members in `mask`: now, or as a time limit would with the next `step`.
 
         With `auto_reset`, ending them now restarts them, and returns their first observations (other rows are zero).
@@ -178,7 +219,7 @@ class EnvBatcher(Env):
         return None
 
     def rollout(
-        self, policy: Any, max_path_length: int | None = None, *, summarize: Callable[[paths.Path], Any] | None = None
+        self, policy: Policy, max_path_length: int | None = None, *, summarize: Summarize | None = None
     ) -> list[Any]:
         """One new episode per member, run where the members live, as a list of paths. Afterwards all are done.
 
@@ -186,9 +227,9 @@ class EnvBatcher(Env):
         `summarize(path)`, so that only those travel back.
         """
         policies.check_policy(policy)
-        limit = paths.step_limit(self, max_path_length)
-        with self.one_episode_each():
-            parts = self._running().run_on_all("rollout", policy, limit, self.action_space, summarize)
+        limit = clock.step_limit(self, max_path_length)
+        with self._all_or_none("rollout"), self.one_episode_each():
+            parts = self._backend.run_on_all("rollout", policy, limit, self.action_space, summarize)
         return list(itertools.chain.from_iterable(parts))
 
     @contextlib.contextmanager
@@ -200,14 +241,15 @@ class EnvBatcher(Env):
         finally:
             self.auto_reset, self._dones, self._zero_observation = auto_reset, np.ones(self.n, bool), None
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> list[Any]:
+    def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
         """Call a method of every member, and return the results."""
         return list(itertools.chain.from_iterable(self._running().run_on_all("call", name, args, kwargs)))
 
     def get_attr(self, name: str) -> list[Any]:
+        """Every member's value of the attribute `name`."""
         return list(itertools.chain.from_iterable(self._running().run_on_all("get_attr", name)))
 
-    def set_attr(self, name: str, values: Any) -> None:
+    def set_attr(self, name: str, values: object) -> None:
         """Set an attribute to one value per member. A single number or string goes to all."""
         self._run_split("set_attr", self._per_member("values", values), name)
 
@@ -215,7 +257,7 @@ class EnvBatcher(Env):
         """An exact, standalone copy of member `index`."""
         return self._run_on_member("get_env", index)
 
-    def draw(self, member: int = 0, **options: Any) -> Array:
+    def draw(self, member: int = 0, **options: object) -> Array:
         return self._run_on_member("draw", member, options)
 
     def set_training_on(self) -> None:
@@ -233,36 +275,66 @@ class EnvBatcher(Env):
     def _running(self) -> Backend:
         if not self._placed:
             self.set_backend(self._backend_name, self._workers)
+        self._backend.check_usable()
         return self._backend
 
+    @contextlib.contextmanager
+    def _all_or_none(self, action: str) -> Iterator[None]:
+        """Unless the block completes, the batch refuses to step and to be saved until it is reset."""
+        self._running()
+        self._unfinished = f"its {action} has not returned"
+        try:
+            yield
+        except BaseException as error:
+            self._unfinished = _stopped_by(action, error)
+            raise
+        self._unfinished = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._unfinished:
+            self._backend.check_usable()  # A dead worker is the greater trouble, and a reset is no cure for it.
+            raise SaveError(f"Cannot save this EnvBatcher: {self._unfinished}. {PARTLY_DONE}")
+        return super().__getstate__()
+
     def _require_reset(self) -> None:
+        if self._unfinished:
+            self._backend.check_usable()
+            raise RuntimeError(f"This EnvBatcher cannot go on: {self._unfinished}. {PARTLY_DONE}")
         if self._zero_observation is None:
             raise RuntimeError("Call reset() on the batch first: it is new, or has just done a rollout")
 
     def _per_member(self, name: str, values: Any) -> list[Any]:
         if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
-            return [values] * self.n
+            values = [values] * self.n
         if len(values) != self.n:
             raise ValueError(f"{name} must have one value for each of the {self.n} members, got {len(values)}")
-        return [value.copy() if isinstance(value, np.ndarray) else value for value in values]
+        return [trees.unshared(value) for value in values]
 
-    def _reset_rows(self, ids: Array, arguments: dict[str, list[Any]]) -> Any:
-        def share(own: Array, rows: slice) -> tuple[Any, ...]:
+    def _checked_keywords(self, ids: Array, keywords: dict[str, object]) -> dict[str, list[Any]]:
+        """The values of `reset`'s keywords for the members `ids`. All groups check them before any is reset."""
+        given = {name: self._per_member(name, values) for name, values in keywords.items()}
+        arguments = {name: [values[index] for index in ids.tolist()] for name, values in given.items()}
+        if arguments:
+            self._run_with_keywords("check_reset", ids, arguments)
+        return arguments
+
+    def _run_with_keywords(self, method: str, ids: Array, arguments: dict[str, list[Any]]) -> list[Any]:
+        def share(own: Array, rows: slice) -> tuple[object, ...]:
             return own, {name: values[rows] for name, values in arguments.items()}
 
-        return trees.concatenate(self._run_on_rows("reset", ids, share))
+        return self._run_on_rows(method, ids, share)
 
-    def _run_on_rows(self, method: str, ids: Array, share: Callable[[Array, slice], tuple[Any, ...]]) -> list[Any]:
+    def _run_on_rows(self, method: str, ids: Array, share: Callable[[Array, slice], tuple[object, ...]]) -> list[Any]:
         """Ask the groups that hold any of `ids`. `share(own ids, their rows among ids)` gives each its arguments."""
         backend = self._running()
         cuts = itertools.pairwise(ids.searchsorted(backend.bounds).tolist())
         pairs = zip(backend.bounds[:-1], cuts, strict=True)
         return backend.run(method, [share(ids[a:b] - first, slice(a, b)) if a < b else None for first, (a, b) in pairs])
 
-    def _run_split(self, method: str, values: list[Any], *args: Any) -> None:
+    def _run_split(self, method: str, values: list[Any], *args: object) -> None:
         self._run_on_rows(method, np.arange(self.n), lambda _, rows: (*args, values[rows]))
 
-    def _run_on_member(self, method: str, index: int, *args: Any) -> Any:
+    def _run_on_member(self, method: str, index: int, *args: object) -> Any:
         if not isinstance(index, int | np.integer) or not -self.n <= index < self.n:
             raise MemberIndexError(f"index must be that of one of the {self.n} members, got {index!r}")
         return self._run_on_rows(method, np.array([index % self.n]), lambda own, _: (int(own[0]), *args))[0]
@@ -270,10 +342,15 @@ class EnvBatcher(Env):
     def holds_attribute(self, name: str) -> bool:
         return name in self._member_names or super().holds_attribute(name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in self._member_names and not super().holds_attribute(name):
             raise AttributeError(f"{name} belongs to the members: set it with set_attr({name!r}, values)")
         super().__setattr__(name, value)
+
+
+def _stopped_by(action: str, error: BaseException) -> str:
+    first_line = str(error).partition("\n")[0]
+    return f"its {action} was stopped by {type(error).__name__}" + (f" ({first_line})" if first_line else "")
 
 
 class MemberIndexError(IndexError, ValueError):

@@ -1,19 +1,24 @@
 """A group of members, whichever way it is stepped."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.random.mtrand import set_bit_generator
 
+from rlframe.batch.streams import Streams, numpy_stream, own_streams
 from rlframe.core import trees
-from rlframe.core.checks import Array, all_finite, shaped_array
-from rlframe.core.randomness import derive_rng, numpy_stream_set_aside
-from rlframe.env import paths, policies
+from rlframe.core.checks import FLOAT64, Array, all_true, any_true, shaped_array
+from rlframe.core.randomness import derive_rng
+from rlframe.core.trees import Info, Tree
+from rlframe.env import clock, paths, policies
 from rlframe.env.base import TRUNCATED, Step
+from rlframe.env.protocols import Path, Policy, Summarize
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box, Space
+
+MAX_ACTION = np.array(1e100)  # Its square, which a control cost takes, is still finite. An array compares faster.
 
 
 class Member(NamedTuple):
@@ -21,7 +26,7 @@ class Member(NamedTuple):
 
     env: Any
     seed: int
-    stream: np.random.BitGenerator | None  # What the global np.random is inside it; None until first used.
+    stream: Streams  # Its global random state; None until first used.
 
 
 class Members(Serializable):
@@ -30,7 +35,7 @@ class Members(Serializable):
     def __init__(self, first: int) -> None:
         self.first = first
         self.seeds: list[int] = []
-        self.streams: list[Any] = []
+        self.streams: list[Streams] = []
 
     @classmethod
     def of(cls, first: int, members: Iterable[Member]) -> Self:
@@ -43,15 +48,19 @@ class Members(Serializable):
     def get_env(self, index: int) -> Any:
         raise NotImplementedError
 
-    def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Any:
+    def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Tree:
         """`arguments` has one value per id for each keyword."""
         raise NotImplementedError
 
     def check_reset(self, ids: Array, arguments: dict[str, list[Any]]) -> None:
         """Raise, and change nothing, if `reset` is known to refuse these arguments."""
 
-    def step(self, ids: Array, actions: Any) -> Step:
+    def step(self, ids: Array, actions: Tree) -> Step:
         raise NotImplementedError
+
+    def latest_infos(self) -> list[Info] | None:
+        """Each row's own `info` from the latest `step`, if the group has them apart."""
+        return None
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         raise NotImplementedError
@@ -82,32 +91,38 @@ class Members(Serializable):
 
     def enter_stream(self, index: int) -> None:
         """Make the global np.random member `index`'s. Use inside `numpy_stream_set_aside`."""
-        if self.streams[index] is None:
-            self.streams[index] = np.random.MT19937([self.seeds[index], 1])
-        set_bit_generator(self.streams[index])
+        set_bit_generator(numpy_stream(self.seeds, self.streams, index))
 
-    def advance(self, ids: Array, actions: Any, ending: Array | None, restart: bool) -> Step:
+    def advance(self, ids: Array, actions: Tree, ending: Array | None, restart: bool) -> Step:
         """Step, end the episodes of the rows `ending` if they go on, and with `restart` reset all that are over."""
-        observations, rewards, dones, info = self.step(ids, actions)
+        step = observations, rewards, dones, info = self.step(ids, actions)
         truncated = info[TRUNCATED].astype(bool) & dones if TRUNCATED in info else np.zeros(len(ids), bool)
         if ending is not None:
-            truncated, dones = truncated | (ending & ~dones), dones | ending
+            dones, truncated = clock.cut_short(dones, truncated, ending)
+            step = Step(observations, rewards, dones, info)
         info[TRUNCATED] = truncated
         if restart:
             info["final_observation"] = final = trees.zeros_like(observations)
-            if len(ended := dones.nonzero()[0]):
+            if any_true(dones):
+                ended = dones.nonzero()[0]
                 trees.put(final, ended, trees.take(observations, ended))
                 trees.put(observations, ended, self.reset(ids[ended], {}))
-        return Step(observations, rewards, dones, info)
+        return step
 
-    def rollout(self, policy: Any, limit: int | None, space: Space, summarize: Callable[..., Any] | None) -> list[Any]:
+    def rollout(self, policy: Policy, limit: int | None, space: Space, summarize: Summarize | None) -> list[object]:
         n = len(self)
         active = np.ones(n, bool)
+        own_infos: list[list[Info]] = [[] for _ in range(n)]
 
-        def step(actions: Any, t: int) -> Step:
+        def step(actions: Tree, t: int) -> Step:
             ids = active.nonzero()[0]
-            ending = np.ones(len(ids), bool) if t == limit else None
-            result = widened(self.advance(ids, active_actions(space, actions, ids, n), ending, False), ids, n)
+            ending = np.ones(len(ids), bool) if clock.time_is_up(t, limit) else None
+            result = self.advance(ids, active_actions(space, actions, ids, n), ending, False)
+            if (infos := self.latest_infos()) is not None:
+                for index, info in zip(ids.tolist(), infos, strict=True):
+                    own_infos[index].append(paths.without_batch_keys(info))
+                result = Step(*result[:3], {TRUNCATED: result.info[TRUNCATED]})
+            result = widened(result, ids, n)
             np.logical_not(result.done, out=active)
             return result
 
@@ -116,15 +131,15 @@ class Members(Serializable):
             act = policies.batch_actor(policy.for_members(slice(self.first, self.first + n)), n)
         else:
             act = self._actor_per_member(policy, space, active)
-        found = paths.batch_paths(observations, n, act, step)
+        found = map(_with_own_infos, paths.batch_paths(observations, n, act, step), own_infos)
         return list(map(summarize, found) if summarize else found)
 
-    def _actor_per_member(self, policy: Any, space: Space, active: Array) -> policies.Actor:
+    def _actor_per_member(self, policy: Policy, space: Space, active: Array) -> policies.Actor:
         """Each member acts through its own copy of the policy, so that no result depends on how members are grouped."""
         actors = []
-        with numpy_stream_set_aside():
+        with own_streams(self.seeds, self.streams) as enter:
             for index in range(len(self)):
-                self.enter_stream(index)
+                enter(index)
                 own = copy.deepcopy(policy)
                 owner = getattr(own, "__self__", own)
                 for name, value in list(getattr(owner, "__dict__", {}).items()):
@@ -133,11 +148,11 @@ class Members(Serializable):
                 policies.reset_policy(own)
                 actors.append(policies.member_actor(own, getattr(space, "shape", None)))
 
-        def act(observations: Any) -> tuple[Any, dict[str, Any]]:
+        def act(observations: Tree) -> tuple[Tree, Info]:
             ids, chosen = active.nonzero()[0], []
-            with numpy_stream_set_aside():
+            with own_streams(self.seeds, self.streams) as enter:
                 for index in ids.tolist():
-                    self.enter_stream(index)
+                    enter(index)
                     chosen.append(actors[index](trees.take(observations, index)))
             actions, infos = zip(*chosen, strict=True)
             return trees.spread((trees.stack(actions), trees.stack_infos(infos)), ids, len(self))
@@ -145,16 +160,30 @@ class Members(Serializable):
         return act
 
 
-def active_actions(space: Space, actions: Any, ids: Array, n: int) -> Any:
+def _with_own_infos(path: Path, infos: list[Info]) -> Path:
+    """`path` with nothing in its `env_infos` that is due to the other members of its group."""
+    if infos:
+        path["env_infos"] = trees.stack_infos(infos)
+    elif "diverged" in path["env_infos"] and not path["env_infos"]["diverged"].any():
+        del path["env_infos"]["diverged"]
+    return path
+
+
+def active_actions(space: Space, actions: Tree, ids: Array, n: int) -> Tree:
     """The checked rows `ids` of `actions`, which has `n`. Members that are done may be given anything."""
     if isinstance(space, Box) and space.dtype.kind == "f":
-        rows = np.ascontiguousarray(shaped_array("actions", actions, (n, *space.shape)))
+        shape = (n, *space.shape)
+        is_ready = type(actions) is np.ndarray and actions.dtype is FLOAT64 and actions.shape == shape
+        rows = np.ascontiguousarray(actions if is_ready else shaped_array("actions", actions, shape))
         rows = rows if len(ids) == n else rows[ids]
-        if not all_finite(rows):
-            bad = ids[~np.isfinite(rows.reshape(len(ids), -1)).all(axis=1)]
-            raise ValueError(f"actions must be finite, but are not for the members {bad.tolist()}")
+        if not all_true(allowed := np.abs(rows) < MAX_ACTION):
+            bad = ids[~allowed.reshape(len(ids), -1).all(axis=1)]
+            raise ValueError(
+                f"actions must be finite and smaller than {MAX_ACTION:g} in magnitude, "
+                f"but are not for the members {bad.tolist()}"
+            )
         # A member gets the precision that it would get alone.
-        return rows.astype(np.float32) if getattr(actions, "dtype", None) == np.float32 else rows
+        return rows if is_ready or getattr(actions, "dtype", None) != np.float32 else rows.astype(np.float32)
     if isinstance(actions, list) and not hasattr(space, "shape"):
         actions = trees.stack(actions)
     actions = trees.map_leaves(np.asarray, actions) if not hasattr(space, "shape") else np.asarray(actions)
@@ -170,7 +199,7 @@ def active_actions(space: Space, actions: Any, ids: Array, n: int) -> Any:
 def widened(step: Step, ids: Array, n: int) -> Step:
     """The `step` of the members `ids` among all `n`. The others are done, and zero."""
     if len(ids) == n:
-        step.info["active"] = np.ones(n, bool)
+        step.info["active"] = ~np.zeros(n, bool)  # Twice as fast as np.ones.
         return step
     observations, rewards, goes_on, info = trees.spread((step.observation, step.reward, ~step.done, step.info), ids, n)
     return Step(observations, rewards, ~goes_on, info, active=trees.spread(np.ones(len(ids), bool), ids, n))

@@ -1,18 +1,18 @@
 """Groups of members in worker processes on this machine."""
 
-import multiprocessing
 import os
 import pickle
 import select
 import signal
+import socket
 import subprocess
 import sys
 import weakref
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from rlframe.batch.backends import Arguments, Backend, results
-from rlframe.batch.channel import Channel, shared_file
+from rlframe.batch.backends import Arguments, Backend, Maker, results
+from rlframe.batch.channel import Channel, Notice, shared_file
 from rlframe.batch.members import Members
 from rlframe.batch.registrations import Registrations
 from rlframe.checkpoint.stop_signals import STOP_SIGNALS
@@ -25,10 +25,10 @@ class Worker:
     """A fresh interpreter. A fork would hang after rendering, and `multiprocessing` would run the script again."""
 
     def __init__(self) -> None:
-        ours, theirs = multiprocessing.Pipe()
-        self.channel = Channel(ours, shared_file())
-        self.owes_answer = False
-        descriptors = theirs.fileno(), self.channel.descriptor
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours, shared_file(), shared_file())
+        self.asked = self.answered = 0  # The numbers of the latest request, and of the latest answer received.
+        descriptors = theirs.fileno(), self.channel.array_file, self.channel.pickle_file
         program = (
             f"import sys; sys.path[:] = {[os.path.abspath(folder) for folder in sys.path]!r}; "
             f"__import__('rlframe.batch.worker').batch.worker.serve(*{descriptors}, {os.getpid()})"
@@ -43,6 +43,10 @@ class Worker:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
 
+    @property
+    def owes_answer(self) -> bool:
+        return self.answered != self.asked
+
 
 class ProcessBackend(Backend):
     def __init__(self) -> None:
@@ -53,7 +57,7 @@ class ProcessBackend(Backend):
         self._registrations = Registrations()
         self._snapshots: list[bytes] = []  # The groups as they were just before `close`.
 
-    def start(self, bounds: list[int], makers: Sequence[Any]) -> None:
+    def start(self, bounds: list[int], makers: Sequence[Maker]) -> None:
         self.bounds = bounds
         try:
             self._workers.extend(Worker() for _ in makers)
@@ -62,45 +66,56 @@ class ProcessBackend(Backend):
             self.release()
             raise
 
-    def run(self, method: str, arguments: Arguments) -> list[Any]:
+    def check_usable(self) -> None:
         if not self._end.alive:
             raise RuntimeError(self._fault)
         if self._owner != os.getpid():
             raise RuntimeError("A forked process cannot use its parent's workers: pickle the batch instead.")
-        self._collect([worker for worker in self._workers if worker.owes_answer])  # Left by a KeyboardInterrupt.
+
+    def run(self, method: str, arguments: Arguments) -> list[Any]:
+        self.check_usable()
+        if interrupted := [worker for worker in self._workers if worker.owes_answer]:
+            # Their last request may not have been sent, or its answer been lost. An echo shows that they are idle.
+            for worker in interrupted:
+                self._ask(worker, 0)
+            self._collect(interrupted)
         if news := self._registrations.news():
             self.run_on_all("adopt", news)
         asked = [(worker, args) for worker, args in zip(self._workers, arguments, strict=True) if args is not None]
         for worker, args in asked:
-            request = worker.channel.encode((method, args))
-            try:
-                worker.channel.connection.send_bytes(request)
-            except OSError:
-                self._lost(worker)
-            worker.owes_answer = True
-        received = self._collect([worker for worker, _ in asked])
-        return results([worker.channel.decode(received[worker]) for worker, _ in asked])
+            self._ask(worker, worker.channel.write((method, args)))
+        sizes = self._collect([worker for worker, _ in asked])
+        return results([worker.channel.read(sizes[worker]) for worker, _ in asked])
 
-    def _collect(self, workers: list[Worker]) -> dict[Worker, bytes]:
+    def _ask(self, worker: Worker, size: int) -> None:
+        worker.asked += 1
+        try:
+            worker.channel.send(Notice(worker.asked, size))
+        except ConnectionError:
+            self._lost(worker)
+
+    def _collect(self, workers: list[Worker]) -> dict[Worker, int]:
+        """Wait until each has answered its latest request, and return the answers' sizes."""
         waiting = {worker.channel.connection.fileno(): worker for worker in workers}
         poller = select.poll()
         for descriptor in waiting:
             poller.register(descriptor, select.POLLIN)
-        received = {}
+        sizes = {}
         while waiting:
             ready = poller.poll(LIVENESS_MILLISECONDS)
             for descriptor, _ in ready:
-                poller.unregister(descriptor)
-                worker = waiting.pop(descriptor)
+                worker = waiting[descriptor]
                 try:
-                    received[worker] = worker.channel.connection.recv_bytes()
-                except (EOFError, OSError):
+                    worker.answered, sizes[worker] = worker.channel.receive()
+                except (EOFError, ConnectionError):
                     self._lost(worker)
-                worker.owes_answer = False
+                if not worker.owes_answer:
+                    poller.unregister(descriptor)
+                    del waiting[descriptor]
             for worker in () if ready else self._workers:  # A child of a dead worker may keep its socket open.
                 if worker.process.poll() is not None:
                     self._lost(worker)
-        return received
+        return sizes
 
     def _lost(self, worker: Worker) -> NoReturn:
         position = self._workers.index(worker)

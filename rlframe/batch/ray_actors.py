@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from rlframe.batch.backends import Arguments, Backend, Host, failure, results
+from rlframe.batch.backends import Arguments, Backend, Host, Maker, failure, results
 from rlframe.batch.members import Members
 from rlframe.batch.registrations import Registrations
 from rlframe.checkpoint.pickling import dumps
@@ -21,7 +21,7 @@ REQUESTS_PER_SNAPSHOT = 200
 MAX_LOSSES_PER_REQUEST = 5
 CLOSE_SECONDS = 10
 SNAPSHOT_SECONDS = 60
-READ_ONLY = ("itself", "get_env", "draw")
+READ_ONLY = ("itself", "get_env", "draw", "check_reset", "latest_infos")
 
 
 def connect() -> Any:
@@ -65,7 +65,7 @@ class ActorHost:
             for earlier in history:
                 self.host.answer(*pickle.loads(earlier))
             answer = self.host.answer(*pickle.loads(request))
-            return dumps(answer), dumps(self.host.group) if wants_snapshot and answer[0] == "ok" else None
+            return dumps(answer), dumps(self.host.group) if wants_snapshot and answer[0] != "error" else None
         except Exception as error:
             return dumps(failure(error)), None
 
@@ -108,7 +108,7 @@ class Shard:
 
 
 class RayBackend(Backend):
-    def start(self, bounds: list[int], makers: Sequence[Any]) -> None:
+    def start(self, bounds: list[int], makers: Sequence[Maker]) -> None:
         self.bounds = bounds
         threads = max(1, cluster_cores() // len(makers))
         self._shards = [Shard(connect(), turn, threads) for turn in range(len(makers))]

@@ -1,21 +1,29 @@
 """Members that are ordinary envs, stepped one after the other."""
 
+import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from rlframe.batch.errors import blame
 from rlframe.batch.members import Member, Members
+from rlframe.batch.streams import own_streams
 from rlframe.checkpoint.copying import exact_copy
 from rlframe.core import trees
 from rlframe.core.checks import Array
-from rlframe.core.randomness import numpy_stream_set_aside
-from rlframe.env.base import Step, close_env, seed_env
+from rlframe.core.trees import Info, Tree
+from rlframe.env.base import Step, close_env, defined_no_later, seed_env
+from rlframe.env.proxy import ProxyEnv
+
+T = TypeVar("T")
 
 
 class SerialMembers(Members):
     envs: list[Any]
+
+    _transient = ("_infos",)
+    _infos: list[Info] | None = None
 
     @classmethod
     def of(cls, first: int, members: Iterable[Member]) -> Self:
@@ -31,35 +39,42 @@ class SerialMembers(Members):
     def get_env(self, index: int) -> Any:
         return exact_copy(self.envs[index])
 
-    def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Any:
-        def reset_one(env: Any, row: int) -> Any:
+    def check_reset(self, ids: Array, arguments: dict[str, list[Any]]) -> None:
+        self._each(ids, lambda env, row: _check_reset(env, {name: values[row] for name, values in arguments.items()}))
+
+    def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Tree:
+        def reset_one(env: Any, row: int) -> Tree:
             return trees.snapshot(env.reset(**{name: values[row] for name, values in arguments.items()}))
 
         return trees.stack(self._each(ids, reset_one))
 
-    def step(self, ids: Array, actions: Any) -> Step:
+    def step(self, ids: Array, actions: Tree) -> Step:
         actions = trees.snapshot(actions)  # Members may keep their action, or change it.
         rows = list(actions) if type(actions) is np.ndarray else [trees.take(actions, row) for row in range(len(ids))]
 
-        def step_one(env: Any, row: int) -> tuple[Any, ...]:
+        def step_one(env: Any, row: int) -> tuple[Tree, float, bool, Info]:
             observation, reward, done, info = env.step(rows[row])
-            return observation, reward, done, info
+            return observation, reward, done, trees.detached(info)
 
         observations, rewards, dones, infos = zip(*self._each(ids, step_one), strict=True)
         reward, done = np.array(rewards, float).reshape(len(ids)), np.array(dones, bool).reshape(len(ids))
+        self._infos = list(infos)
         return Step(trees.stack(observations), reward, done, trees.stack_infos(infos))
+
+    def latest_infos(self) -> list[Info] | None:
+        return self._infos
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         def call_one(env: Any, _: int) -> Any:
-            return _own(getattr(env, name)(*_own(args), **_own(kwargs)))
+            return trees.unshared(getattr(env, name)(*trees.unshared(args), **trees.unshared(kwargs)))
 
         return self._each(range(len(self)), call_one)
 
     def get_attr(self, name: str) -> list[Any]:
-        return self._each(range(len(self)), lambda env, _: _own(getattr(env, name)))
+        return self._each(range(len(self)), lambda env, _: trees.unshared(getattr(env, name)))
 
     def set_attr(self, name: str, values: list[Any]) -> None:
-        self._each(range(len(self)), lambda env, row: setattr(env, name, _own(values[row])))
+        self._each(range(len(self)), lambda env, row: setattr(env, name, trees.unshared(values[row])))
 
     def draw(self, index: int, options: dict[str, Any]) -> Array:
         return self.envs[index].render(mode="rgb_array", **options)
@@ -72,12 +87,12 @@ class SerialMembers(Members):
         for env in self.envs:
             close_env(env)
 
-    def _each(self, ids: Any, work: Callable[[Any, int], Any]) -> list[Any]:
-        """`work(env, row)` for each of `ids`, with the global np.random that member's own."""
+    def _each(self, ids: Array | range, work: Callable[[Any, int], T]) -> list[T]:
+        """`work(env, row)` for each of `ids`, with the global random state that member's own."""
         results = []
-        with numpy_stream_set_aside():
+        with own_streams(self.seeds, self.streams) as enter:
             for row, index in enumerate(np.asarray(ids).tolist()):
-                self.enter_stream(index)
+                enter(index)
                 try:
                     results.append(work(self.envs[index], row))
                 except Exception as error:
@@ -85,10 +100,20 @@ class SerialMembers(Members):
         return results
 
 
-def _own(value: Any) -> Any:
-    """`value` with its arrays copied, as they would be on their way to or from another process."""
-    if type(value) in (list, tuple):
-        return type(value)(map(_own, value))
-    if type(value) is dict:
-        return {key: _own(item) for key, item in value.items()}
-    return value.copy() if type(value) is np.ndarray else value
+def _check_reset(env: Any, keywords: dict[str, object]) -> None:
+    """Raise if `env.reset(**keywords)` is known to. What a user's own `reset` does with them is not known."""
+    if hasattr(type(env), "check_reset") and defined_no_later(type(env), "check_reset", than="reset"):
+        env.check_reset(**keywords)
+        return
+    try:
+        signature = inspect.signature(env.reset, follow_wrapped=False)
+    except ValueError:  # A compiled function need not have one.
+        return
+    try:
+        bound = signature.bind(**keywords)
+    except TypeError as error:
+        raise TypeError(f"{type(env).__name__}.reset cannot take the keywords {list(keywords)}: {error}") from None
+    if isinstance(env, ProxyEnv) and getattr(env.reset, "__module__", "").partition(".")[0] == "rlframe":
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD and (passed_on := bound.arguments.get(name)):
+                _check_reset(env.wrapped_env, passed_on)

@@ -3,37 +3,38 @@
 import contextlib
 import os
 import signal
+import socket
 import threading
 import time
-from multiprocessing.connection import Connection
 
 from rlframe.batch.backends import Host, failure
-from rlframe.batch.channel import Channel
+from rlframe.batch.channel import Channel, Notice
 from rlframe.checkpoint.stop_signals import STOP_SIGNALS
 
 PARENT_CHECK_SECONDS = 0.1
 
 
-def serve(socket: int, memory: int, parent: int) -> None:
+def serve(connection: int, array_file: int, pickle_file: int, parent: int) -> None:
     # A scheduler signals the whole job. The parent then needs its workers alive, to save them.
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    for descriptor in (socket, memory):
+    for descriptor in (connection, array_file, pickle_file):
         os.set_inheritable(descriptor, False)
     with contextlib.suppress(AttributeError, OSError):
         # Otherwise a worker that wakes takes the parent's core, before the other workers have their requests.
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    channel, host = Channel(Connection(socket), memory), Host()
+    channel, host = Channel(socket.socket(fileno=connection), array_file, pickle_file), Host()
     try:
         while True:
-            request = channel.connection.recv_bytes()
-            try:
-                reply = channel.encode(host.answer(*channel.decode(request)))
-            except Exception as error:  # The request did not load, or the answer does not pickle.
-                reply = channel.encode(failure(error))
-            channel.connection.send_bytes(reply)
+            request, size = channel.receive()
+            if size:
+                try:
+                    size = channel.write(host.answer(*channel.read(size)))
+                except Exception as error:  # The request did not load, or the answer does not pickle.
+                    size = channel.write(failure(error))
+            channel.send(Notice(request, size))
     except (EOFError, ConnectionError):
         pass  # The parent is gone.
 

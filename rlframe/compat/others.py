@@ -37,7 +37,7 @@ def rollout(
     always_return_paths: bool = False,
 ) -> dict[str, Any]:
     """`rlframe.rollout`, with observations and actions flattened as rllab has them."""
-    path = rlframe.rollout(_Animated(env) if animated else env, agent, max_path_length)
+    path: dict[str, Any] = dict(rlframe.rollout(_Animated(env) if animated else env, agent, max_path_length))
     spaces = {"observations": env.observation_space, "next_observations": env.observation_space}
     return path | {key: space.flatten_n(path[key]) for key, space in (spaces | {"actions": env.action_space}).items()}
 

@@ -76,7 +76,7 @@ def capture_global_state() -> dict[str, Any]:
 def restore_global_state(state: dict[str, Any]) -> None:
     random.setstate(state["python"])
     kind = state["numpy"]["bit_generator"]
-    if type(get_bit_generator()).__name__ != kind:
+    if get_bit_generator().__class__.__name__ != kind:
         set_bit_generator(getattr(np.random, kind)())
     np.random.set_state(state["numpy"])
     if "torch" in state and ("torch" in sys.modules or importlib.util.find_spec("torch")):

@@ -1,8 +1,12 @@
 """Time limits: when the time is up, and what that does to the last step. For one episode, or an array of them."""
 
-from typing import Any
+from typing import TypeVar, overload
 
-from rlframe.core.checks import optional_count
+from rlframe.core.checks import Array, optional_count
+from rlframe.core.trees import Info
+from rlframe.env.base import TRUNCATED
+
+Flags = TypeVar("Flags", bool, Array)
 
 
 def step_limit(env: object, max_path_length: float | None = None) -> int | None:
@@ -15,11 +19,20 @@ def step_limit(env: object, max_path_length: float | None = None) -> int | None:
     return min((limit for limit in limits if limit is not None), default=None)
 
 
-def time_is_up(steps: Any, limit: int | None) -> Any:
+@overload
+def time_is_up(steps: int, limit: int | None) -> bool: ...
+@overload
+def time_is_up(steps: Array, limit: int | None) -> Array: ...
+def time_is_up(steps: int | Array, limit: int | None) -> bool | Array:
     """Whether an episode that has taken `steps` steps has reached `limit`."""
     return steps < 0 if limit is None else steps >= limit
 
 
-def cut_short(done: Any, truncated: Any, is_up: Any) -> tuple[Any, Any]:
+def cut_short(done: Flags, truncated: Flags, is_up: Flags) -> tuple[Flags, Flags]:
     """A step's `(done, truncated)` under a time limit: it ends the episode, and says so unless the task ended too."""
     return done | is_up, truncated | (is_up > done)
+
+
+def after_step(done: object, info: Info, steps: int, limit: int | None) -> tuple[bool, bool]:
+    """`(done, truncated)` for step number `steps` of one episode, for which the env gave `done` and `info`."""
+    return cut_short(bool(done), bool(done) and bool(info.get(TRUNCATED)), bool(time_is_up(steps, limit)))

@@ -7,17 +7,18 @@ import numpy as np
 
 from rlframe.core import trees
 from rlframe.core.checks import Array
-from rlframe.env import policies
-from rlframe.env.base import TRUNCATED
+from rlframe.core.trees import Info, Tree
+from rlframe.env import clock, policies
+from rlframe.env.base import TRUNCATED, Step
 from rlframe.env.clock import step_limit as step_limit
-
-Path = dict[str, Any]
+from rlframe.env.protocols import Path as Path
+from rlframe.env.protocols import Policy, Summarize
 
 BATCH_KEYS = ("active", "final_observation", TRUNCATED)  # What a batch adds to its members' info.
 
 
 def make_path(
-    observations: Any, actions: Any, rewards: Array, truncated: bool, agent_infos: Any, env_infos: Any
+    observations: Tree, actions: Tree, rewards: Array, truncated: bool, agent_infos: Info, env_infos: Info
 ) -> Path:
     """One episode. `observations` has one more row than the others: the observation after the last step."""
     last_step = np.arange(len(rewards)) == len(rewards) - 1
@@ -33,7 +34,11 @@ def make_path(
     }
 
 
-def last_observations(observations: Any, dones: Array, info: dict[str, Any]) -> Any:
+def without_batch_keys(info: Info) -> Info:
+    return {key: value for key, value in info.items() if key not in BATCH_KEYS}
+
+
+def last_observations(observations: Tree, dones: Array, info: Info) -> Tree:
     """What a batch's step led to: `observations`, but for members that restarted the ones before the restart."""
     if "final_observation" not in info or not dones.any():
         return observations
@@ -42,7 +47,7 @@ def last_observations(observations: Any, dones: Array, info: dict[str, Any]) -> 
     return merged
 
 
-def batch_paths(observations: Any, n: int, act: policies.Actor, step: Callable[[Any, int], Any]) -> Iterator[Path]:
+def batch_paths(observations: Tree, n: int, act: policies.Actor, step: Callable[[Tree, int], Step]) -> Iterator[Path]:
     """Step `n` members from their first `observations` until each has been done once, and give their paths.
 
     `step(actions, t)` takes step number `t`, counted from 1.
@@ -56,7 +61,7 @@ def batch_paths(observations: Any, n: int, act: policies.Actor, step: Callable[[
         seen.append(trees.snapshot(last_observations(observations, dones, info)))
         rewards.append(reward)
         agent_infos.append(trees.snapshot(agent_info) if agent_info else {})
-        env_infos.append({key: value for key, value in info.items() if key not in BATCH_KEYS})
+        env_infos.append(without_batch_keys(info))
         if (ended := dones & (lengths == 0)).any():
             lengths[ended] = len(actions)
             truncated[ended] = info[TRUNCATED][ended]
@@ -68,15 +73,15 @@ def batch_paths(observations: Any, n: int, act: policies.Actor, step: Callable[[
 
 
 def wrapped_batch_paths(
-    env: Any, policy: Any, max_path_length: int | None, summarize: Callable[[Path], Any] | None = None
+    env: Any, policy: Policy, max_path_length: int | None, summarize: Summarize | None = None
 ) -> list[Any]:
     """One episode of each member of a wrapped batch, through every wrapper."""
     policies.check_policy(policy)
-    limit = step_limit(env, max_path_length)
+    limit = clock.step_limit(env, max_path_length)
     everyone = np.ones(env.nenvs, bool)
 
-    def step(actions: Any, t: int) -> Any:
-        if t == limit:
+    def step(actions: Tree, t: int) -> Step:
+        if clock.time_is_up(t, limit):
             env.truncate(everyone, after_next_step=True)
         return env.step(actions)
 
@@ -86,10 +91,11 @@ def wrapped_batch_paths(
         return list(map(summarize, found) if summarize else found)
 
 
-def _member_rows(columns: Any, member: int, length: int) -> Any:
+def _member_rows(columns: Tree, member: int, length: int) -> Tree:
     def rows(leaf: Array) -> Array:
         if leaf.ndim == 1:  # Rows that could not be stacked, or are missing.
-            return np.fromiter((None if row is None else row[member] for row in leaf[:length]), object, length)
+            own = (None if row is None else trees.take(row, member) for row in leaf[:length])
+            return np.fromiter(own, object, length)
         return leaf[:length, member].copy()
 
     return trees.map_leaves(rows, columns)

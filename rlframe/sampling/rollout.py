@@ -1,13 +1,15 @@
-from typing import Any
+"""One episode of one env."""
 
 import numpy as np
 
 from rlframe.core import trees
-from rlframe.env import paths, policies
-from rlframe.env.base import TRUNCATED
+from rlframe.core.trees import Tree
+from rlframe.env import clock, paths, policies
+from rlframe.env.base import TRUNCATED, Env
+from rlframe.env.protocols import Path, Policy
 
 
-def rollout(env: Any, agent: Any, max_path_length: float | None = None) -> paths.Path:
+def rollout(env: Env, agent: Policy, max_path_length: float | None = None) -> Path:
     """One episode, of at most `max_path_length` steps and at most the env's horizon.
 
     `agent` has `get_action(observation) -> (action, info)` and perhaps `reset()`, or is a plain function.
@@ -16,29 +18,26 @@ def rollout(env: Any, agent: Any, max_path_length: float | None = None) -> paths
     if getattr(env, "nenvs", None) is not None:
         raise TypeError("env is a batch: call env.rollout(policy, max_path_length) for one path per member")
     policies.check_policy(agent)
-    limit, act = paths.step_limit(env, max_path_length), policies.single_actor(agent)
+    limit, act = clock.step_limit(env, max_path_length), policies.single_actor(agent)
     observation = env.reset()
     policies.reset_policy(agent)
-    actions: list[Any] = []
+    actions: list[Tree] = []
     observations, rewards, agent_infos, env_infos = [trees.snapshot(observation)], [], [], []
-    done, info = False, {}
-    while not done and len(actions) != limit:
+    done = truncated = False
+    while not done:
         action, agent_info = act(observation)
         actions.append(trees.snapshot(action))
         agent_infos.append(trees.snapshot(agent_info))
         observation, reward, done, info = env.step(action)
         observations.append(trees.snapshot(observation))
         rewards.append(reward)
-        env_infos.append({key: trees.map_leaves(_kept, value) for key, value in info.items() if key != TRUNCATED})
+        env_infos.append(trees.detached({key: value for key, value in info.items() if key != TRUNCATED}))
+        done, truncated = clock.after_step(done, info, len(actions), limit)
     return paths.make_path(
         trees.stack(observations),
         trees.stack(actions),
         np.array(rewards, float).reshape(len(rewards)),
-        not done or bool(info.get(TRUNCATED)),
+        truncated,
         trees.stack_infos(agent_infos),
         trees.stack_infos(env_infos),
     )
-
-
-def _kept(value: Any) -> Any:
-    return value.copy() if isinstance(value, np.ndarray) else value

@@ -1,12 +1,16 @@
+"""Sampler, which steps an env a few steps at a time."""
+
 import inspect
 from typing import Any
 
 import numpy as np
 
 from rlframe.core import trees
-from rlframe.core.checks import count, optional_count
-from rlframe.env import paths, policies
+from rlframe.core.checks import Array, count, optional_count
+from rlframe.core.trees import Info, Tree
+from rlframe.env import clock, paths, policies
 from rlframe.env.base import TRUNCATED
+from rlframe.env.protocols import Policy
 from rlframe.env.proxy import ProxyEnv
 from rlframe.serializable import Serializable
 
@@ -20,7 +24,7 @@ class Sampler(Serializable):
     """
 
     def __init__(
-        self, env: Any, policy: Any, pool: Any = None, max_path_length: float | None = None, store_raw: bool = False
+        self, env: Any, policy: Policy, pool: Any = None, max_path_length: float | None = None, store_raw: bool = False
     ) -> None:
         policies.check_policy(policy)
         self.env = env
@@ -31,14 +35,14 @@ class Sampler(Serializable):
         self.episode_returns: list[float] = []
         self.episode_lengths: list[int] = []
         self.total_steps = 0
-        self.observation: Any = None  # What the policy sees next. None when the env needs a reset.
-        self._stored: Any = None  # The same, as the pool gets it.
+        self.observation: Tree = None  # What the policy sees next. None when the env needs a reset.
+        self._stored: Tree = None  # The same, as the pool gets it.
         self._returns, self._lengths = np.zeros(0), np.zeros(0, int)
 
     def sample(self, n_steps: int = 1) -> list[float]:
         """Step the env `n_steps` times, and return the raw returns of the episodes that ended meanwhile."""
         n_steps, known = count("n_steps", n_steps, minimum=0), len(self.episode_returns)
-        n, limit = getattr(self.env, "nenvs", None), paths.step_limit(self.env, self.max_path_length)
+        n, limit = getattr(self.env, "nenvs", None), clock.step_limit(self.env, self.max_path_length)
         act = policies.single_actor(self.policy) if n is None else policies.batch_actor(self.policy, n)
         for _ in range(n_steps):
             if self.observation is None:
@@ -63,14 +67,14 @@ class Sampler(Serializable):
             )
         self.observation, self._returns, self._lengths = observation, np.zeros(n or 1), np.zeros(n or 1, int)
 
-    def _step_one(self, action: Any, agent_info: dict[str, Any], limit: int | None) -> None:
+    def _step_one(self, action: Tree, agent_info: Info, limit: int | None) -> None:
         taken = trees.snapshot(action)
         observation, reward, done, info = self.env.step(action)
         self._returns[0] += info.get("raw_reward", reward)
         self._lengths[0] += 1
-        truncated = bool(info.get(TRUNCATED)) if done else limit is not None and bool(self._lengths[0] >= limit)
+        over, truncated = clock.after_step(done, info, int(self._lengths[0]), limit)
         previous, self._stored = self._stored, trees.snapshot(self._as_stored(observation, info)[0])
-        self.observation = None if done or truncated else observation
+        self.observation = None if over else observation
         self.total_steps += 1
         if self.observation is None:
             self._finish([0])
@@ -78,8 +82,8 @@ class Sampler(Serializable):
             extra = self._extra(agent_info, info)
             self.pool.add_sample(previous, taken, reward, bool(done), self._stored, truncated=truncated, **extra)
 
-    def _step_batch(self, actions: Any, agent_info: dict[str, Any], limit: int | None) -> None:
-        if limit is not None and (ending := self._lengths + 1 >= limit).any():
+    def _step_batch(self, actions: Tree, agent_info: Info, limit: int | None) -> None:
+        if (ending := clock.time_is_up(self._lengths + 1, limit)).any():
             self.env.truncate(ending, after_next_step=True)
         observations, rewards, dones, info = self.env.step(actions)
         active, restarts = info["active"], "final_observation" in info
@@ -96,29 +100,29 @@ class Sampler(Serializable):
             reached, extra = paths.last_observations(stored, dones, finals), self._extra(agent_info, info)
             self.pool.add_samples(previous, actions, rewards, dones, reached, info[TRUNCATED], mask=active, **extra)
 
-    def _finish(self, members: Any) -> None:
+    def _finish(self, members: Array | list[int]) -> None:
         self.episode_returns += self._returns[members].tolist()
         self.episode_lengths += self._lengths[members].tolist()
         self._returns[members], self._lengths[members] = 0, 0
 
-    def _reset_rows_of_policy(self, dones: Any) -> None:
+    def _reset_rows_of_policy(self, dones: Array) -> None:
         """rllab's convention for policies with a state per member: `reset(dones)`."""
         if hasattr(self.policy, "reset") and "dones" in inspect.signature(self.policy.reset).parameters:
             self.policy.reset(dones=dones)
 
-    def _raw(self) -> tuple[Any, Any] | None:
+    def _raw(self) -> tuple[Tree, Tree] | None:
         return self.env.unnormalized_observations() if self.store_raw and isinstance(self.env, ProxyEnv) else None
 
-    def _as_stored(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _as_stored(self, observation: Tree, info: Info) -> tuple[Tree, Info]:
         """The observation for the pool, and an info dict with the final observations for it."""
         if (raw := self._raw()) is None:
             return observation, info
         return raw[0], {} if raw[1] is None else {"final_observation": raw[1]}
 
-    def _normalizes_to(self, raw: Any, observation: Any) -> bool:
+    def _normalizes_to(self, raw: Tree, observation: Tree) -> bool:
         normalized = self.env.apply_obs_stats(raw)
         return np.shape(normalized) == np.shape(observation) and np.allclose(normalized, observation, atol=1e-5)
 
-    def _extra(self, agent_info: dict[str, Any], env_info: dict[str, Any]) -> dict[str, Any]:
+    def _extra(self, agent_info: Info, env_info: Info) -> Info:
         found = env_info | agent_info
         return {name: found[name] for name in getattr(self.pool, "extra_fields", ()) if name in found}

@@ -2,9 +2,11 @@ from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlframe.core.checks import Array, count, finite_array
 from rlframe.core.randomness import derive_rng, resolve_seed
+from rlframe.env import clock
 from rlframe.env.base import TRUNCATED, Env, Step, default
 from rlframe.spaces import Box
 from rlframe.suites.control_suite.pixels import checked_bit_depth, preprocess_observation
@@ -74,7 +76,7 @@ class ControlSuiteEnv(Env):
         return self._suite.env.control_timestep() * self.action_repeat
 
     @default
-    def observation_size(self) -> Any:
+    def observation_size(self) -> int | tuple[int, ...]:
         """(3, 64, 64), or without pixels the length of the vector."""
         return self.observation_space.shape if self.pixels else self.observation_space.flat_dim
 
@@ -98,7 +100,7 @@ class ControlSuiteEnv(Env):
         self._suite_steps, self._over = 0, False
         return self._observed(self._suite.env.reset())
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: ArrayLike) -> Step:
         action = finite_array("action", action, self.action_space.shape)
         if self._over:
             raise RuntimeError(
@@ -111,9 +113,11 @@ class ControlSuiteEnv(Env):
             reward += float(time_step.reward)
             self._suite_steps += 1
             self._over = time_step.last()
-            if done := self._over or self._suite_steps >= self.max_episode_length:
+            is_up = clock.time_is_up(self._suite_steps, self.max_episode_length)
+            done, truncated = clock.cut_short(self._over, False, is_up)
+            if done:
                 break
-        return Step(self._observed(time_step), reward, done, {TRUNCATED: True} if done and not self._over else {})
+        return Step(self._observed(time_step), reward, done, {TRUNCATED: True} if truncated else {})
 
     def get_current_obs(self) -> Array:
         if self._observation is None:
@@ -124,7 +128,7 @@ class ControlSuiteEnv(Env):
         """The full-size frame, (3, 240, 320), preprocessed as observations are. The env's stream does not advance."""
         return self._preprocessed(self.draw(), derive_rng(self.rng, purpose=4))
 
-    def draw(self, width: int = FULL_WIDTH, height: int = FULL_HEIGHT, camera: Any = 0) -> Array:
+    def draw(self, width: int = FULL_WIDTH, height: int = FULL_HEIGHT, camera: int | str = 0) -> Array:
         return self._suite.draw(width, height, camera)
 
     def close(self) -> None:
