@@ -20,6 +20,7 @@ from rlframe.core.trees import Info, Tree
 from rlframe.env import clock, policies
 from rlframe.env.base import SPACES, TRUNCATED, Env, Step, default
 from rlframe.env.protocols import Policy, Summarize
+from rlframe.env.proxy import ProxyEnv
 from rlframe.serializable import SaveError
 
 PARTLY_DONE = "Some members may have moved on and others not: call reset() first, or load a checkpoint."
@@ -85,7 +86,7 @@ class EnvBatcher(Env):
         names: set[str] = set()
         while member is not None:
             names.update(name for name in getattr(member, "__dict__", ()) if name[0] != "_")
-            member = getattr(member, "__dict__", {}).get("_wrapped_env")
+            member = member.wrapped_env if isinstance(member, ProxyEnv) else None
         self._member_names = frozenset(names)
 
     def _use(self, name: str, backend: Backend) -> None:
