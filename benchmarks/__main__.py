@@ -5,7 +5,7 @@ import platform
 import subprocess
 import sys
 
-from benchmarks import checkpoints, cluster, replay, sampling, scaling
+from benchmarks import checkpoints, cluster, hooks, replay, sampling, scaling
 from rlframe.core import machine
 
 BENCHMARKS = {
@@ -13,6 +13,10 @@ BENCHMARKS = {
     "limit": sampling.against_the_limit,
     "wrappers": sampling.wrappers,
     "single": sampling.single_envs,
+    "hooks": hooks.rough_ants,
+    "attributes": hooks.attributes,
+    "serial-share": hooks.share_on_one_core,
+    "meshes": hooks.large_model,
     "process": sampling.processes,
     "replay": replay.against_cpprb,
     "pickle": checkpoints.one_ant,

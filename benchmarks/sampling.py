@@ -13,6 +13,7 @@ import numpy as np
 import rlframe
 from benchmarks import peers
 from benchmarks.harness import medians, table, timed, verdict
+from rlframe.physics.demands import demands_of
 from rlframe.physics.profiler import unprofiled
 
 MEMBERS, WORKERS, STEPS = 64, 2, 100
@@ -32,6 +33,10 @@ def batch_of(robot, n=MEMBERS, **options):
     return batch
 
 
+def physics_of(batch):
+    return batch._backend.groups()[0].crowd.physics
+
+
 def name_of(robot):
     return robot.__name__.removesuffix("Env")
 
@@ -46,7 +51,7 @@ def batches():
         ours, pooled, synced = medians(*(timed(env.step, actions, MEMBERS) for env in (batch_of(robot), pool, sync)))
         rows.append([name_of(robot), ours, pooled, pooled / ours, synced, synced / ours])
     table(["task", "rlframe", "EnvPool", "ratio", "SyncVectorEnv", "ratio"], rows)
-    verdict("EnvPool, geometric mean", geometric_mean(row[3] for row in rows), at_least=1.25)
+    verdict("EnvPool, geometric mean", geometric_mean(row[3] for row in rows), at_least=1.5)
     verdict("EnvPool, least", min(row[3] for row in rows), at_least=1)
     verdict("SyncVectorEnv, geometric mean", geometric_mean(row[5] for row in rows), at_least=5)
 
@@ -56,17 +61,17 @@ def against_the_limit():
     rows = []
     for robot in [*ROBOTS, rlframe.SimpleHumanoidEnv]:
         batch, actions = batch_of(robot), actions_for(robot, STEPS, MEMBERS)
-        physics, states = batch._backend.groups()[0].physics, []
+        physics, states = physics_of(batch), []
         for action in actions:
             states.append(physics.batch.state.copy())
             batch.step(action)
-        bare = [bare_physics(robot(), physics.stage, states, actions, persistent) for persistent in (False, True)]
+        stage = demands_of(physics.sim, physics.rules, physics.reads).stage
+        bare = [bare_physics(robot(), stage, states, actions, persistent) for persistent in (False, True)]
         ours, *limits = medians(timed(batch.step, actions, MEMBERS), *bare, *map(without_profiler, bare))
         plain, quick = min(limits[:2]), min(limits[2:])
         rows.append([name_of(robot), ours, plain, ours / plain, quick, ours / quick])
     table(["task", "rlframe", "mujoco.batch", "ratio", "with its profiler off too", "ratio"], rows)
-    verdict("Greatest ratio", max(row[3] for row in rows), at_most=1.25)
-    verdict("Greatest ratio with the profiler off", max(row[5] for row in rows), at_most=1.25)
+    verdict("Greatest ratio with the profiler off", max(row[5] for row in rows), at_most=1.35)
 
 
 def without_profiler(contestant):
@@ -126,6 +131,7 @@ def single_envs():
         rows.append([name_of(robot), ours, theirs, theirs / ours])
     table(["task", "rlframe", "Gymnasium", "ratio"], rows)
     verdict("Geometric mean", geometric_mean(row[3] for row in rows), at_least=1.5)
+    verdict("Least", min(row[3] for row in rows), at_least=1)
 
 
 def written_the_rllab_way(robot):

@@ -8,11 +8,13 @@ from rlframe.adapters.to_gymnasium import register_tasks, to_gymnasium
 from rlframe.adapters.to_torch import ToTorch
 from rlframe.batch import EnvBatcher, MemberError
 from rlframe.checkpoint import Checkpointer, CheckpointError, load, save
+from rlframe.engine.member_rng import MemberRng
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import Env, EnvSpec, Step
 from rlframe.env.protocols import Batch, Path, Policy
 from rlframe.env.proxy import ProxyEnv
 from rlframe.log import Log
+from rlframe.physics.protocol import Physics
 from rlframe.rendering import RenderError
 from rlframe.replay import SimpleReplayBuffer
 from rlframe.sampling.rollout import rollout
@@ -74,11 +76,13 @@ __all__ = [
     "LinearPolicy",
     "Log",
     "MemberError",
+    "MemberRng",
     "MujocoEnv",
     "NoVideoSchedule",
     "NormalizedEnv",
     "ObservationNoise",
     "Path",
+    "Physics",
     "Policy",
     "Product",
     "ProxyEnv",

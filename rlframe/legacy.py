@@ -20,6 +20,7 @@ MOVED_MODULES = {
         f"envs.control_suite.{name}": f"suites.control_suite.{name}"
         for name in ("control_suite_env", "pixels", "suite")
     },
+    "batch.native_physics": "physics.native",
     "stats": "wrappers.stats",
     "envs.mujoco.base": "engine.mujoco_env",
     "envs.mujoco.clock": "physics.profiler",

@@ -15,11 +15,13 @@ from rlframe.checkpoint.scripts import bind_definition, fill_definition
 from rlframe.checkpoint.sharing import saved_array
 from rlframe.checkpoint.unpickling import stored_array
 from rlframe.core.randomness import GlobalStream
+from rlframe.engine.crowd import Crowd
 from rlframe.env.base import SpaceProperty
 from rlframe.physics.mjcf import ModelSource
 from rlframe.physics.native import NativePhysics
 from rlframe.physics.savers import DeferredRenderer, saved_data, saved_element, saved_view
 from rlframe.physics.simulation import Simulation, saved_model, saved_source
+from rlframe.physics.specs import saved_spec
 from rlframe.replay.chain import ObservationChain
 from rlframe.replay.fields import Field, NestedField, OneHotField
 from rlframe.savers import control_suite, files, logs, random_streams, tensors, threads, tools
@@ -34,6 +36,7 @@ from rlframe.suites.gym.saving import saved_gym_layer, saved_registered_gym_env,
 from rlframe.train.tasks import SearchSettings
 
 SAVED = (
+    *(Crowd, saved_spec),
     *(SerializableBase, Recorder, Unsaved, blank_object, pad_rows, standard_stream, set_attributes),
     *(saved_array, saved_source, control_suite.fill_physics),
     *(files.reopen_file, files.csv_writer, threads.new_lock, threads.put_all, tools.progress_bar),

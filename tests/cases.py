@@ -4,9 +4,11 @@ import argparse
 import functools
 
 import gymnasium
+import hooked
+import mujoco
 import numpy as np
 import subjects
-from support import play, started
+from support import ROOT, play, started
 
 import rlframe as rl
 import rlframe.compat
@@ -69,6 +71,10 @@ ENVS = {
     "batch-native": hoppers,
     "batch-native-auto-reset": lambda: hoppers(auto_reset=True, max_path_length=7),
     "batch-per-member": lambda: rl.EnvBatcher(subjects.GoalCheetah, n=3),
+    "RoughAnt": hooked.RoughAnt,
+    "batch-RoughAnt": lambda: rl.EnvBatcher(hooked.RoughAnt, n=3, auto_reset=True, max_path_length=7),
+    "batch-Lagging": lambda: rl.EnvBatcher(hooked.Lagging, n=2),
+    "MjSpec": lambda: rl.HopperEnv(file_path=mujoco.MjSpec.from_file(str(ROOT / "assets/hopper.xml"))),
     "batch-serial": lambda: rl.EnvBatcher(subjects.GlobalNoise, n=3, auto_reset=True),
     "batch-process": lambda: rl.EnvBatcher(subjects.GoalAnt, n=2, auto_reset=True, backend="process", workers=1),
     "batch-nested": lambda: rl.EnvBatcher(subjects.Nested, n=3, auto_reset=True),

@@ -190,7 +190,8 @@ def test_native_refuses_to_set_members_apart():
     assert_identical(play(batch, 20), play(twin, 20))
     with pytest.raises(ValueError, match="differ in the model"):
         rl.EnvBatcher(RandomMass, n=2, backend="native")
-    assert rl.EnvBatcher(RandomMass, n=2).backend == "serial"
+    with pytest.warns(UserWarning, match="per_member_model"):
+        assert rl.EnvBatcher(RandomMass, n=2).backend == "serial"
 
 
 @pytest.mark.parametrize("backend", ["native", "serial"])

@@ -10,6 +10,7 @@ from support import assert_identical, pickled, require_rendering, run_script, wr
 
 import rlframe as rl
 from rlframe.physics import models, state
+from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.rendering.scene import Renderer
 
 BOXES = """
@@ -110,7 +111,7 @@ def test_a_callback_is_back_after_a_model_fails_to_compile_or_starts_asleep(name
     try:
         with pytest.raises(ValueError, match="cannot load"):
             rl.MujocoEnv(write_script("<mujoco><nonsense/></mujoco>", "bad.xml"))
-        with models.callbacks_suspended():
+        with callbacks_suspended():
             model = mujoco.MjModel.from_xml_string(BOXES.format(integrator="Euler", policy="init"))
         assert state.capture(model, models.make_data(model))["sleep"]["tree_asleep"].max() >= 0
         assert getattr(mujoco, f"get_mjcb_{name}")() is callback

@@ -4,6 +4,8 @@ import contextlib
 import traceback
 from typing import Any
 
+from rlframe.engine.crowd import MembersDiffer as MembersDiffer
+
 
 class MemberError(Exception):
     """Member `index` raised. The message has its traceback. It is also an instance of what the member raised."""
@@ -16,10 +18,6 @@ class MemberError(Exception):
 
     def __reduce__(self) -> Any:
         return member_error, (self.index, self.kind, str(self))
-
-
-class MembersDiffer(ValueError):
-    """The members differ in something that a native batch keeps only once."""
 
 
 def member_error(index: int, kind: type[BaseException], message: str) -> MemberError:

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.random.mtrand import set_bit_generator
 
-from rlframe.batch.streams import Streams, numpy_stream, own_streams
+from rlframe.batch.streams import Streams, own_streams
 from rlframe.core import trees
-from rlframe.core.checks import FLOAT64, Array, all_true, any_true, shaped_array
+from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, all_true, any_true, shaped_array
 from rlframe.core.randomness import derive_rng
 from rlframe.core.trees import Info, Tree
 from rlframe.env import clock, paths, policies
@@ -17,8 +16,6 @@ from rlframe.env.base import TRUNCATED, Step
 from rlframe.env.protocols import Path, Policy, Summarize
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box, Space
-
-MAX_ACTION = np.array(1e100)  # Its square, which a control cost takes, is still finite. An array compares faster.
 
 
 class Member(NamedTuple):
@@ -88,10 +85,6 @@ class Members(Serializable):
 
     def itself(self) -> Self:
         return self
-
-    def enter_stream(self, index: int) -> None:
-        """Make the global np.random member `index`'s. Use inside `numpy_stream_set_aside`."""
-        set_bit_generator(numpy_stream(self.seeds, self.streams, index))
 
     def advance(self, ids: Array, actions: Tree, ending: Array | None, restart: bool) -> Step:
         """Step, end the episodes of the rows `ending` if they go on, and with `restart` reset all that are over."""

@@ -2,20 +2,21 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rlframe.batch import ray_actors
 from rlframe.batch.backends import Backend, LocalBackend, even_bounds, regrouped
-from rlframe.batch.errors import MembersDiffer
 from rlframe.batch.members import Member, Members
 from rlframe.batch.native import NativeMembers, is_batched
 from rlframe.batch.process import ProcessBackend
 from rlframe.batch.recipe import Recipe, processes_pay_off
 from rlframe.batch.serial import SerialMembers
-from rlframe.core.checks import count
+from rlframe.core.checks import count, warn
 from rlframe.core.machine import usable_cores
 from rlframe.env.base import close_env
+from rlframe.physics.callbacks import python_callbacks
+from rlframe.physics.protocol import NotNative
 
 BACKENDS = ("auto", "native", "serial", "process", "ray")
 # Whether a backend's groups are native. None: where the members allow it.
@@ -36,12 +37,10 @@ def launch(recipe: Recipe, first: Member, backend: str, workers: int | None) -> 
         name = getattr(recipe.env_class, "__name__", recipe.env_class)
         raise ValueError(f'backend="native" needs a MujocoEnv class that itself declares batched = True, got {name}')
     if backend == "auto":
-        if is_batched(recipe.env_class):
-            try:
-                return launch(recipe, first, "native", workers)
-            except MembersDiffer:
-                pass  # Its constructor makes them differ.
-        backend = "process" if processes_pay_off(recipe, first.env, min(n, workers or usable_cores())) else "serial"
+        if is_batched(recipe.env_class) and (groups := _if_exact(lambda: [recipe.group(0, n, True, first)])):
+            return "native", _place("native", [0, n], groups, workers)
+        pays = processes_pay_off(recipe, first.env, min(n, workers or usable_cores()))
+        backend = "process" if pays and not python_callbacks() else "serial"
     if backend in ("native", "serial"):
         return backend, _place(backend, [0, n], [recipe.group(0, n, NATIVE[backend], first)], workers)
     close_env(first.env)
@@ -52,14 +51,28 @@ def launch(recipe: Recipe, first: Member, backend: str, workers: int | None) -> 
 
 def move(groups: list[Members], backend: str, workers: int | None, present: str) -> tuple[str, Backend]:
     """Put existing members, which are on the backend `present`, on `backend`."""
+    n = sum(map(len, groups))
     if backend == "auto":
-        try:
-            return move(groups, "native", workers, present)
-        except MembersDiffer:
-            backend = "serial" if present == "serial" or (workers or usable_cores()) == 1 else "process"
-    bounds = _bounds(backend, sum(map(len, groups)), workers)
-    native = NATIVE[backend]
-    return backend, _place(backend, bounds, regrouped(groups, bounds, KINDS[native], native), workers)
+        could_be_native = isinstance(groups[0], NativeMembers) or is_batched(type(groups[0].member(0).env))
+        if could_be_native and (native := _if_exact(lambda: regrouped(groups, [0, n], NativeMembers, True))):
+            return "native", _place("native", [0, n], native, workers)
+        stays = present == "serial" or (workers or usable_cores()) == 1 or python_callbacks()
+        backend = "serial" if stays else "process"
+    bounds = _bounds(backend, n, workers)
+    return backend, _place(backend, bounds, regrouped(groups, bounds, KINDS[NATIVE[backend]], NATIVE[backend]), workers)
+
+
+def _if_exact(form: Callable[[], list[Members]]) -> list[Any] | None:
+    """The native group that `form` makes, or else None and a warning."""
+    try:
+        groups: list[Any] = form()
+        objection = groups[0].objection
+    except NotNative as error:
+        objection = error
+    if objection is None:
+        return groups
+    warn(f"{objection} A slower backend is used.")
+    return None
 
 
 def _bounds(backend: str, n: int, workers: int | None) -> list[int]:
@@ -71,8 +84,12 @@ def _bounds(backend: str, n: int, workers: int | None) -> list[int]:
 def _place(backend: str, bounds: list[int], groups: Sequence[Any], workers: int | None) -> Backend:
     """`groups` are groups, or for a remote backend functions that make them there."""
     if backend in ("native", "serial"):
+        if objection := vars(groups[0]).pop("objection", None):
+            warn(str(objection))
         groups[0].use_threads(min(bounds[-1], workers or usable_cores()))
         return LocalBackend(list(groups))
+    if callbacks := python_callbacks():
+        warn(f'Workers lack {callbacks[0]}, so their physics differs. Use backend="serial".')
     remote = ProcessBackend() if backend == "process" else ray_actors.RayBackend()
     remote.start(bounds, groups)
     return remote

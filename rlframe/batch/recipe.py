@@ -5,21 +5,20 @@ import dataclasses
 import functools
 import inspect
 import os
-import random
 import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.random.mtrand import set_bit_generator
 
-from rlframe.batch.errors import MembersDiffer
+from rlframe.batch import trial
 from rlframe.batch.members import Member, Members
 from rlframe.batch.native import NativeMembers, is_batched
 from rlframe.batch.serial import SerialMembers
+from rlframe.batch.streams import constructor_streams
 from rlframe.checkpoint.scripts import global_names
-from rlframe.core.randomness import numpy_stream_set_aside
 from rlframe.env.base import Env, seed_env
+from rlframe.physics.protocol import NotNative
 from rlframe.serializable.table import ATOMS
 from rlframe.suites.gym import saving
 from rlframe.tasks.registry import TASKS
@@ -37,43 +36,50 @@ class Recipe:
     seeds: list[int]
 
     def member(self, index: int) -> Member:
-        seed, python_state = self.seeds[index], random.getstate()
-        try:
-            with numpy_stream_set_aside():
-                set_bit_generator(np.random.MT19937([seed, 0]))
-                random.seed(seed)
-                env = self.env_class(*_unshared(self.args), **_unshared(self.kwargs))
-                if not (hasattr(env, "step") and hasattr(env, "reset")) or saving.is_gym_env(env):
-                    raise TypeError(f"env_class must return an rlframe env (see GymEnv for gym's), got {env!r}")
-                if getattr(env, "nenvs", None) is not None:
-                    raise TypeError("env_class must return one env, got a batch")
-                _ = env.observation_space  # Working it out may draw numbers, so every member does so, and now.
-                if isinstance(env, Env):
-                    env.joined_batch(index)
-                seed_env(env, seed)
-        finally:
-            random.setstate(python_state)
+        with constructor_streams(seed := self.seeds[index]):
+            env = self.env_class(*_unshared(self.args), **_unshared(self.kwargs))
+            if not (hasattr(env, "step") and hasattr(env, "reset")) or saving.is_gym_env(env):
+                raise TypeError(f"env_class must return an rlframe env (see GymEnv for gym's), got {env!r}")
+            if getattr(env, "nenvs", None) is not None:
+                raise TypeError("env_class must return one env, got a batch")
+            _ = env.observation_space  # Working it out may draw numbers, so every member does so, and now.
+            if isinstance(env, Env):
+                env.joined_batch(index)
+            seed_env(env, seed)
         return Member(env, seed, None)
 
     def group(self, start: int, stop: int, native: bool | None, first: Member | None = None) -> Members:
-        """Members `start` to `stop`. `first` is member `start`, if that has been made already."""
-        made = {start: first or self.member(start)}
+        """Members `start` to `stop`, as `grouped` has them. `first` is member `start`, if that has been made."""
+        made = first or self.member(start)
+
+        def member(index: int) -> Member:
+            return made if index == start else self.member(index)
+
         if native is not False and self.env_class in TASKS.values():
-            return NativeMembers.alike(start, made[start].env, self.seeds[start:stop])
+            return NativeMembers.alike(start, made.env, self.seeds[start:stop])
         wanted = False if native is None and not is_batched(self.env_class) else native
-        return grouped(lambda index: made.get(index) or self.member(index), start, stop, wanted)
+        return grouped(member, start, stop, wanted, are_new=True)
 
     def is_self_contained(self) -> bool:
         """Whether the members share no object, such as a network, with their maker. A process would get a copy."""
         return _is_plain((self.env_class, self.args, self.kwargs), set())
 
 
-def grouped(member: Callable[[int], Member], start: int, stop: int, native: bool | None) -> Members:
-    """A native group, a serial one, or for None a native one if the members allow it."""
+def grouped(
+    member: Callable[[int], Member], start: int, stop: int, native: bool | None, *, are_new: bool = False
+) -> Members:
+    """A native group, a serial one, or for None a native one if that is exact. `are_new`: `member` makes them."""
     if native is not False:
         try:
-            return NativeMembers.of(start, map(member, range(start, stop)))
-        except MembersDiffer:
+            members, n = functools.partial(map, member, range(start, stop)), stop - start
+            group = NativeMembers.of_new(start, members, n) if are_new else NativeMembers.of(start, members(), n)
+            trial.try_out(group)
+            return group
+        except trial.RoundsDifferently as error:
+            if native:
+                group.objection = error
+                return group
+        except NotNative:
             if native:
                 raise
     return SerialMembers.of(start, map(member, range(start, stop)))

@@ -39,7 +39,7 @@ class Watched(ProxyEnv):
     def step(self, action: Any) -> Step:
         result = super().step(action)
         if self._video and self._steps % self._stride == 0:
-            self._video.add(self._wrapped_env.render(mode="rgb_array"))
+            self._video.add(self.wrapped_env.render(mode="rgb_array"))
         if self._in_window and self._steps % self._stride == 0:
             self.render(mode="human")
         self._steps += 1

@@ -100,6 +100,8 @@ class MujocoEnv(base.MujocoEnv):
         return np.concatenate([self._state, self._sim.data.qacc, self._sim.data.ctrl])
 
     def reset(self, init_state: Any = None, **kwargs: Any) -> Array:
+        if self._engine_plan.new_episode:
+            self.new_episode(self.rng)
         self.reset_mujoco(init_state)
         state.refresh(self._sim.model, self._sim.data)
         self.current_com, self.dcom = self._sim.data.subtree_com[0].copy(), np.zeros(3)

@@ -2,12 +2,23 @@
 
 import math
 import numbers
+import sys
+import warnings
 from typing import Any, TypeAlias
 
 import numpy as np
 
 Array: TypeAlias = np.ndarray
 FLOAT64 = np.dtype(np.float64)
+MAX_ACTION = 1e100  # Larger actions are refused: a reward that squares them would not be finite.
+
+
+def warn(message: str) -> None:
+    """A warning that points at the user's own line, however deep in rlframe its cause lies."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("rlframe."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def count(name: str, value: Any, minimum: int = 1) -> int:

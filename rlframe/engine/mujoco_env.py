@@ -2,28 +2,47 @@
 
 import copy
 import functools
+import math
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rlframe.core.checks import Array, count, finite_array, real
+from rlframe.core import trees
+from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, count, finite_array, real
 from rlframe.core.randomness import global_state_kept
-from rlframe.engine.terms import Physics, sum_of_squares
+from rlframe.engine import order, single
+from rlframe.engine.member_rng import MemberRng, first_counter, stride
+from rlframe.engine.order import BIG as BIG
+from rlframe.engine.plan import Plan, plan_of
+from rlframe.engine.single import Single
+from rlframe.engine.terms import sum_of_squares
 from rlframe.env.base import Env, Step, cached, default
-from rlframe.physics import models, state
+from rlframe.physics import models, specs, state
 from rlframe.physics.locate import find_model
 from rlframe.physics.mjcf import ModelSource, read_model
-from rlframe.physics.profiler import unprofiled
-from rlframe.physics.simulation import Simulation, is_sane
-from rlframe.spaces import Box
+from rlframe.physics.protocol import Divergence, Physics
+from rlframe.physics.simulation import Simulation
+from rlframe.spaces import Box, Dict, Space
 
-BIG = 1e6  # The bound of observations.
+Model: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec
+"""The path of an MJCF or URDF file, MJCF text, or an `MjSpec`."""
+
+F = TypeVar("F", bound=Callable[..., object])
+
 POSITION_NOISE, VELOCITY_NOISE = 0.01, 0.1  # Standard deviations at a reset.
 BODY = int(mujoco.mjtObj.mjOBJ_BODY)
 PER_STEP_METHODS = ("step", "reset", "get_current_obs", "forward_dynamics", "inject_action_noise", "set_state")
+
+
+def _default(method: F) -> F:
+    """Marks a method for which the engine has a quicker way, unless a subclass overrides it."""
+    method.is_default = True  # type: ignore[attr-defined]
+    return method
 
 
 def _reporting_divergence(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,26 +58,45 @@ def _reporting_divergence(step: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class MujocoEnv(Env):
-    """An env that simulates an MJCF model. `model` and `data` are MuJoCo's own objects.
+    """An env that simulates a MuJoCo model. `model` and `data` are MuJoCo's own objects.
 
-    Subclasses either override `step`, `reset` and `get_current_obs` and call `forward_dynamics`, or define the
-    hooks `observe`, `reward_terms`, `is_done` and `initial_state`. See docs/environments.md.
+    A subclass defines hooks, which can serve one env and a whole batch alike. A reset calls `new_episode`,
+    `initial_state` and `observe`. A step calls `before_physics`, runs the physics, and calls `reward_terms`,
+    `after_reward`, `observe`, `is_done` and `diagnostics`. Or, as in rllab, it overrides `step`, `reset` and
+    `get_current_obs`, and calls `forward_dynamics`.
+
+    Args:
+        file_path: The model, in place of `FILE`: a path, MJCF text or an `MjSpec`.
+        action_noise: The standard deviation of noise on the controls, as a share of half their range.
+        frame_skip: Physics steps per step. By default the class's, or the model's numeric of that name, or 1.
+        seed: Fixes `rng` and `member_rng`. Without it they come from the global `np.random`.
+        keyframe: The model's key that episodes start from, with its controls, activations and mocap bodies.
     """
 
     FILE: ClassVar[Any] = None
     """The default model. A relative path is looked for beside the class's source file, then in assets/."""
 
     batched: ClassVar[bool] = False
-    """True if the hooks accept a leading batch axis, and members differ only in physics state. Not inherited."""
+    """True if the hooks accept a leading batch axis, so that members can be stepped natively. Not inherited."""
 
     per_member: ClassVar[tuple[str, ...]] = ()
-    """Attributes in which members may differ all the same. `reset` takes them as keywords."""
+    """The attributes in which members differ. Hooks may assign them, and `reset` takes them as keywords."""
+
+    per_member_model: ClassVar[tuple[str, ...]] = ()
+    """The model's fields in which members differ, such as "body_mass". Constants derived from them follow."""
+
+    has_dynamics: ClassVar[bool] = True
+    """False for a robot that `before_physics` moves by writing `qpos`. A step then only refreshes derived fields."""
+
+    refresh_after_step: ClassVar[bool] = True
+    """False leaves derived fields such as `xpos` as `mj_step` does, one substep behind. Gymnasium reads them so."""
 
     step_seconds = 5e-5
     frame_skip: int
+    _transient: ClassVar[tuple[str, ...]] = ("_members", "_engine_plan")
     _divergences = 0
-    _transient = ("_batch_data",)
-    _batch_data: Physics = None  # What `data` is while a native batch runs the hooks.
+    _start_key: int | None = None
+    _members: Any = None  # Whom this env stands for while a native batch runs its hooks (together.py).
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -67,40 +105,44 @@ class MujocoEnv(Env):
         if cls.batched and overridden:
             raise TypeError(
                 f"{cls.__name__} declares batched = True but overrides {', '.join(overridden)}, which a native batch "
-                "never calls. Use the hooks (observe, reward_terms, is_done, initial_state), or remove `batched`."
+                "never calls. Use the hooks (new_episode, before_physics, reward_terms and so on), or remove `batched`."
             )
         if "step" in overridden and not hasattr(cls.step, "reports_divergence"):
             cls.step = _reporting_divergence(cls.step)  # type: ignore[method-assign]
 
     def __init__(
         self,
-        file_path: str | os.PathLike[str] | None = None,
+        file_path: Model | None = None,
         *,
         action_noise: float = 0.0,
         frame_skip: int | None = None,
         seed: int | None = None,
+        keyframe: str | None = None,
     ) -> None:
         super().__init__(seed)
         self.action_noise = real("action_noise", action_noise, low=0)
         if "_sim" not in vars(self):  # It is there when the constructor runs again on load.
-            self._sim = Simulation(self._read_model(file_path))
+            self._sim = self._simulation_of(file_path)
         if frame_skip is None and getattr(self, "frame_skip", None) is None:
             in_model = models.custom_numeric(self._sim.model, "frame_skip")
             frame_skip = 1 if in_model is None else in_model[0]
         if frame_skip is not None:
             self.frame_skip = count("frame_skip", frame_skip)
-        self._adopt_model()
+        self._adopt_model(_key_index(self._sim.model, keyframe))
 
-    def load_model(self, file_path: str | os.PathLike[str]) -> None:
-        """Switch to another MJCF file, at its initial state."""
-        self._sim = Simulation(self._read_model(file_path))
-        for name in ("observation_space", "action_space"):
+    def load_model(self, file_path: Model) -> None:
+        """Switch to another model, given as the constructor takes it, at its initial state."""
+        sim = self._simulation_of(file_path)
+        key = _key_index(sim.model, None if self._start_key is None else self._sim.model.key(self._start_key).name)
+        self._sim = sim
+        for name in ("observation_space", *([] if self._engine_plan.before_physics else ["action_space"])):
             vars(self).pop(name, None)
-        self._adopt_model()
+        self._adopt_model(key)
 
     @property
     def model(self) -> Any:
-        return self._sim.model
+        """The `MjModel`. In a hook of a native batch, the fields in `per_member_model` have a leading axis."""
+        return self._sim.model if self._members is None else self._members.model
 
     @model.setter
     def model(self, model: Any) -> None:
@@ -108,7 +150,8 @@ class MujocoEnv(Env):
 
     @property
     def data(self) -> Physics:
-        return self._sim.data if self._batch_data is None else self._batch_data
+        """The `MjData`, or in a hook of a native batch the `data` that the hook is given."""
+        return self._physics()
 
     @data.setter
     def data(self, data: Any) -> None:
@@ -117,105 +160,119 @@ class MujocoEnv(Env):
     @default
     def dt(self) -> float:
         """The seconds of simulated time in one step."""
-        return self._sim.model.opt.timestep * self.frame_skip
+        return (self._sim if self._members is None else self._members).model.opt.timestep * self.frame_skip
+
+    @default
+    def member_rng(self) -> MemberRng:
+        """Random numbers for hooks that serve one member or many: `random`, `uniform`, `normal` and `integers`."""
+        return MemberRng(self._take_counters)
 
     @cached
     def action_space(self) -> Box:
+        """The actuators' ranges. A class with `before_physics` may assign its own."""
         model = self._sim.model
         limited = model.actuator_ctrllimited.astype(bool)[:, None]
         return Box(*np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf]).T)
 
     @cached
-    def observation_space(self) -> Box:
+    def observation_space(self) -> Space:
+        """A wide `Box` of the observation's shape, or a `Dict` of them."""
         try:
             observation = self.get_current_obs()
         except AttributeError:  # It needs something that `reset` sets.
             with global_state_kept():
                 observation = copy.deepcopy(self).reset()
-        return Box(-BIG, BIG, np.shape(observation))
+        return _space_around(observation)
 
     @default
     def action_bounds(self) -> tuple[Array, Array]:
+        """The least and the greatest action."""
         return self.action_space.bounds
 
-    def observe(self, data: Physics) -> Array:
-        """The observation. By default, all positions and velocities."""
-        return np.concatenate([data.qpos, data.qvel], axis=-1)
+    def new_episode(self, rng: np.random.Generator) -> None:
+        """Hook: draw this episode's `per_member` attributes and model fields from `rng`. It runs for one member."""
 
-    def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
-        """The named parts of the reward, at the state after the step. They are summed, and listed in `info`."""
-        return {}
-
-    def is_done(self, data: Physics) -> Any:
-        return False
-
+    @_default
     def initial_state(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """One `(qpos, qvel)` to start an episode from."""
+        """Hook: one member's `(qpos, qvel)` to start an episode from, drawn from `rng`."""
         model = self._sim.model
         return self._perturbed_start(rng.standard_normal(model.nq + model.nv))
 
-    def reset(self, init_state: Any = None, **attributes: Any) -> Array:
-        """Start an episode, from `init_state` (qpos followed by qvel) if given. Keywords are `per_member` values."""
+    def before_physics(self, data: Physics, action: Array) -> Array:
+        """Hook: the controls for `action`. It may also write `data`'s state, such as applied forces or velocities."""
+        return action
+
+    def reward_terms(self, data: Physics, action: Array) -> Mapping[str, ArrayLike]:
+        """Hook: the named parts of the reward, at the state after the step. They are summed, and listed in `info`."""
+        return {}
+
+    def after_reward(self, data: Physics, action: Array) -> None:
+        """Hook: update `per_member` attributes, before `observe` shows them. `action` may be kept."""
+
+    def observe(self, data: Physics) -> Any:
+        """Hook: the observation, an array or a dict of arrays. By default, all positions and velocities."""
+        return np.concatenate([data.qpos, data.qvel], axis=-1)
+
+    def is_done(self, data: Physics) -> ArrayLike:
+        """Hook: whether the episode ends at this state."""
+        return False
+
+    def diagnostics(self, data: Physics) -> Mapping[str, ArrayLike]:
+        """Hook: more entries for `info`, which are not summed into the reward."""
+        return {}
+
+    def reset(self, init_state: ArrayLike | None = None, **attributes: Any) -> Any:
+        """Start an episode, and return its first observation.
+
+        Args:
+            init_state: `qpos` followed by `qvel`, in place of `initial_state`.
+            **attributes: Values for `per_member` attributes. They win over those of `new_episode`.
+        """
+        start = None if init_state is None and not attributes else self.check_reset(init_state, **attributes)
+        return order.reset(Single(self, self._engine_plan), start, attributes)
+
+    def check_reset(self, init_state: ArrayLike | None = None, **attributes: object) -> Array | None:
+        """Raise if `reset` would refuse these arguments, and change nothing. Returns `init_state` as an array."""
+        if unknown := attributes.keys() - {*self._engine_plan.per_member}:
+            raise TypeError(f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list")
         model = self._sim.model
-        self._check_reset_keywords(attributes)
-        if init_state is not None:
-            init_state = finite_array("init_state", init_state, (model.nq + model.nv,))
-        for name, value in attributes.items():
-            setattr(self, name, copy.copy(value))
-        self.set_state(*(self.initial_state(self.rng) if init_state is None else np.split(init_state, [model.nq])))
-        return self.get_current_obs()
+        return None if init_state is None else finite_array("init_state", init_state, (model.nq + model.nv,)).copy()
 
     def step(self, action: Any) -> Step:
-        data, divergences = self._sim.data, self._divergences
-        action = self._checked_action(action)
-        if type(self).forward_dynamics is MujocoEnv.forward_dynamics:
-            self._simulate(action)  # Spares checking the action again.
-        else:
-            self.forward_dynamics(action)
-        terms, reward = {}, 0.0
-        for name, value in self.reward_terms(data, action).items():
-            terms[name] = value = float(value)
-            reward += value  # Not `sum`, which rounds differently from a batch since Python 3.12.
-        result = Step(self.get_current_obs(), reward, bool(self.is_done(data)), terms)
-        if self._divergences != divergences:
-            return Step(np.nan_to_num(result.observation), 0.0, True, dict.fromkeys(terms, 0.0), diverged=True)
-        return result
+        """Apply `action`. If the physics diverges, the episode ends with no reward and `info["diverged"]`."""
+        plan = self._engine_plan
+        if plan.is_plain and type(action) is np.ndarray and action.dtype is FLOAT64 and not self.action_noise:
+            return single.plain_step(self, plan, action)
+        return order.step(Single(self, plan), self._checked_action(action))
 
-    def get_current_obs(self) -> Array:
-        return np.array(self.observe(self._sim.data), dtype=np.float64)
+    def get_current_obs(self) -> Any:
+        """The observation of the present state, as the caller's own."""
+        observed = self.observe(self._sim.data if self._members is None else self._members.data)
+        if type(observed) is dict:
+            return trees.map_leaves(lambda leaf: np.array(leaf, FLOAT64), observed)
+        return np.array(observed, FLOAT64)
 
+    @_default
     def forward_dynamics(self, action: Any) -> None:
-        """Apply `action` for `frame_skip` physics steps, and bring all of `data` up to date.
+        """Apply `action` through `before_physics` for `frame_skip` physics steps, and bring `data` up to date.
 
         If the physics diverges, the state is put back to where it was, and `step` ends the episode.
         """
-        self._simulate(self._checked_action(action))
-
-    def _simulate(self, action: Array) -> None:
-        sim = self._sim
-        model, data = sim.model, sim.data
-        before = data.qpos.copy(), data.qvel.copy()
-        data.ctrl[:] = self.inject_action_noise(action)
-        with unprofiled:
-            mujoco.mj_step(model, data, self.frame_skip)
-            if sim.has_diverged():
-                self._recover(*before)
-            else:
-                state.refresh(model, data)
+        self._own_simulation()
+        Single(self, self._engine_plan).simulate(self._checked_action(action))
 
     def inject_action_noise(self, action: Array) -> Array:
+        """The controls `action`, with the noise that `action_noise` asks for."""
         if not self.action_noise:
             return action
         return action + self.rng.standard_normal(len(action)) * (self.action_noise * self._half_range)
 
-    def set_state(self, qpos: Any, qvel: Any) -> None:
-        """Start afresh from this position and velocity: time zero, no controls, and a cold solver."""
-        model, data = self._sim.model, self._sim.data
-        qpos, qvel = finite_array("qpos", qpos, (model.nq,)).copy(), finite_array("qvel", qvel, (model.nv,)).copy()
-        with unprofiled:
-            mujoco.mj_resetData(model, data)
-            data.qpos[:], data.qvel[:] = qpos, qvel
-            state.refresh(model, data)
+    @_default
+    def set_state(self, qpos: ArrayLike, qvel: ArrayLike) -> None:
+        """Start afresh from this position and velocity: time zero, a cold solver, and no controls but a keyframe's."""
+        sim = self._own_simulation()
+        position, velocity = finite_array("qpos", qpos, (sim.model.nq,)), finite_array("qvel", qvel, (sim.model.nv,))
+        sim.restart(position.copy(), velocity.copy(), self._engine_plan.rules)
 
     def effort(self, action: Array) -> Array:
         """Σ (action / half of its range)²."""
@@ -235,6 +292,7 @@ class MujocoEnv(Env):
         return flat.reshape(*flat.shape[:-1], 3, 3).copy()
 
     def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
+        """An RGB image through `camera`: a name, a number or an `MjvCamera`. By default it follows the robot."""
         return self._sim.draw(width, height, camera)
 
     def close(self) -> None:
@@ -242,7 +300,47 @@ class MujocoEnv(Env):
         self._sim.close()
 
     def _physics(self) -> Physics:
-        return self._sim.data if self._batch_data is None else self._batch_data
+        return self._sim.data if self._members is None else self._members.data
+
+    def _control_range(self) -> tuple[Array, ...]:
+        if self._engine_plan.rules.varying:
+            return tuple(np.moveaxis(self.model.actuator_ctrlrange, -1, 0))
+        return self._sim.control_range()
+
+    def _own_simulation(self) -> Simulation:
+        return self._sim if self._members is None else self._members.own_simulation()
+
+    @cached
+    def _engine_plan(self) -> Plan:
+        return plan_of(self, MujocoEnv, self._start_key)
+
+    @cached
+    def _member_counter(self) -> int:
+        return first_counter(self.rng)
+
+    def _take_counters(self, draws: int) -> Array:
+        if self._members is not None:
+            return self._members.take_counters(draws)
+        counter = self._member_counter
+        vars(self)["_member_counter"] = (counter + stride(draws)) % 2**64
+        return np.array(counter, np.uint64)
+
+    def _set_stream(self, rng: Any) -> None:
+        super()._set_stream(rng)
+        vars(self)["_member_counter"] = first_counter(rng)
+
+    def _construct(self, run_constructor: Callable[[], None]) -> None:
+        super()._construct(run_constructor)
+        attributes = vars(self)
+        attributes.pop("_engine_plan", None)
+        if "_sim" not in attributes:
+            return
+        if isinstance(self.rng, np.random.Generator):  # Now, so that it does not depend on when it is first used.
+            attributes["_member_counter"] = self._member_counter
+        self._sim.update_constants(self._engine_plan.rules)
+        for name in self._engine_plan.per_member:
+            if isinstance(value := attributes.get(name), np.ndarray):
+                attributes[name] = value.copy()  # As in a batch, it is no view, and not another attribute's array.
 
     def _body_id(self, name: str) -> int:
         model = self._sim.model
@@ -256,15 +354,25 @@ class MujocoEnv(Env):
     def _read_model(self, file_path: Any) -> ModelSource:
         return read_model(find_model(self, file_path))
 
-    def _adopt_model(self) -> None:
+    def _simulation_of(self, model: Model | None) -> Simulation:
+        given = self.FILE if model is None else model
+        if isinstance(given, mujoco.MjSpec):
+            return specs.simulation_of(given)
+        if isinstance(given, str) and given.lstrip().startswith("<"):
+            return Simulation(read_model(Path.cwd() / "model.xml", given))
+        return Simulation(self._read_model(model))
+
+    def _adopt_model(self, key: int | None) -> None:
         model = self._sim.model
         low, high = model.actuator_ctrlrange.T
         self._half_range = np.where(model.actuator_ctrllimited, (high - low) / 2, 1.0)
-        in_model = models.custom_numeric(model, "init_qpos")
+        vars(self).pop("_engine_plan", None)
+        self._start_key = key
+        in_model = models.custom_numeric(model, "init_qpos") if key is None else model.key_qpos[key].copy()
         self.init_qpos = model.qpos0.copy() if in_model is None else in_model
         if len(self.init_qpos) != model.nq:
             self.init_qpos = self._fitted_init_qpos(self.init_qpos)
-        self.init_qvel = np.zeros(model.nv)
+        self.init_qvel = np.zeros(model.nv) if key is None else model.key_qvel[key].copy()
         MujocoEnv.set_state(self, self.init_qpos, self.init_qvel)
 
     def _fitted_init_qpos(self, given: Array) -> Array:
@@ -282,28 +390,26 @@ class MujocoEnv(Env):
         qpos = np.asarray(self.init_qpos).ravel() + POSITION_NOISE * noise[..., :nq]
         return qpos, np.asarray(self.init_qvel).ravel() + VELOCITY_NOISE * noise[..., nq:]
 
-    def _checked_action(self, action: Any) -> Array:
-        return finite_array("action", action, self._sim.data.ctrl.shape)
-
-    def _check_reset_keywords(self, names: Iterable[str]) -> None:
-        if unknown := [name for name in names if name != "init_state" and name not in self.per_member]:
-            raise TypeError(f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list")
-
-    def _recover(self, qpos: Array, qvel: Array) -> None:
-        self._divergences += 1
-        MujocoEnv.set_state(self, *self._last_sane_state(qpos, qvel))
-
-    def _last_sane_state(self, qpos: Array, qvel: Array) -> tuple[Array, Array]:
-        return (qpos, qvel) if is_sane(qpos, qvel) else (np.ravel(self.init_qpos), np.ravel(self.init_qvel))
+    def _checked_action(self, action: Any) -> Any:
+        """`action` as the hooks get it: a copy that they may keep."""
+        if self._engine_plan.before_physics:
+            action = trees.snapshot(self.action_space.checked("action", action))
+            if not (isinstance(action, np.ndarray) and action.dtype.kind == "f"):
+                return action
+        else:
+            shape = self._sim.controls_shape()
+            is_ready = type(action) is np.ndarray and action.dtype is FLOAT64 and action.shape == shape
+            action = action.copy() if is_ready else finite_array("action", action, shape).copy()
+        if not math.hypot(*(action if action.ndim == 1 else action.ravel()).tolist()) < MAX_ACTION:
+            raise ValueError(f"action must be finite, and below {MAX_ACTION:g}, got {action}")
+        return action
 
     def _end_if_diverged(self, result: Any, divergences_before: int) -> Any:
+        """For a subclass's own `step`. Saved bytecode calls this too, so its name and arguments stay."""
         if "_sim" in vars(self) and self._sim.has_diverged():  # The subclass called mj_step itself.
-            self._recover(self._sim.data.qpos, self._sim.data.qvel)
-        if self._divergences == divergences_before:
-            return result
-        observation, _, _, info = result
-        finite = {name: np.nan_to_num(v) if isinstance(v, float | np.ndarray) else v for name, v in info.items()}
-        return Step(np.nan_to_num(observation).clip(-BIG, BIG), 0.0, True, finite, diverged=True)
+            self._divergences += 1
+            order.recover(Single(self, self._engine_plan), Divergence(True, self._sim.data.qpos, self._sim.data.qvel))
+        return result if self._divergences == divergences_before else order.ended(result, True)
 
     def _rebuild(self, attributes: dict[str, Any]) -> None:
         # The constructor gets the loaded simulation: it needs no file then, and what it makes refers to that one.
@@ -314,3 +420,16 @@ class MujocoEnv(Env):
         sim.model, sim.data = model, data
         models.apply_edits(model, models.find_edits(original, model))
         state.restore(model, data, saved)
+
+
+def _key_index(model: mujoco.MjModel, keyframe: str | None) -> int | None:
+    names = [model.key(index).name for index in range(model.nkey)]
+    if keyframe is not None and keyframe not in names:
+        raise ValueError(f"keyframe must be one of the model's keys {names}, got {keyframe!r}")
+    return None if keyframe is None else names.index(keyframe)
+
+
+def _space_around(observation: Any) -> Space:
+    if isinstance(observation, dict):
+        return Dict({name: _space_around(part) for name, part in observation.items()})
+    return Box(-BIG, BIG, np.shape(observation))

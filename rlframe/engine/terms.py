@@ -1,27 +1,33 @@
 """Pieces that several robots' observations and rewards share. All take a leading batch axis or none."""
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from rlframe.core.checks import Array, any_true
-
-Physics: TypeAlias = Any
-"""An MjData, or in a native batch an object with the same field names and a leading axis on each."""
+from rlframe.core.checks import Array
+from rlframe.physics.protocol import Physics as Physics
 
 TORSO = 1  # The first body after the world.
 X, Y, Z = 0, 1, 2
 
+clip = getattr(np._core.umath, "clip", np.clip)  # type: ignore[attr-defined]
+"""`np.clip` with both bounds, without the Python around it that takes longer than one robot's values do."""
+
 
 def clipped(values: Array, limit: float) -> Array:
-    return values.clip(*_bounds(limit))
+    return clip(values, *_bounds(limit))
 
 
 @functools.cache
 def _bounds(limit: float) -> tuple[Array, Array]:
     """NumPy takes longer to convert two numbers than to clip one robot's values."""
     return np.array(-limit), np.array(limit)
+
+
+def columns(values: Array) -> Any:
+    """`values`, to be indexed by their last axis. For one robot they are Python's numbers, which are quicker."""
+    return values.tolist() if values.ndim == 1 else values.T
 
 
 def sum_of_squares(values: Array) -> Array:
@@ -43,8 +49,8 @@ def any_beyond(values: Array, limit: float) -> Any:
     """Whether any value in the last axis reaches ±`limit`. Mostly none does, and that is quicker to see."""
     if values.ndim == 1:
         return np.bool_(max(map(abs, values.tolist())) >= limit)
-    beyond = np.abs(values) >= limit
-    return beyond.any(axis=-1) if any_true(beyond) else np.False_
+    magnitudes = np.abs(values)
+    return np.False_ if np.maximum.reduce(magnitudes, None) < limit else (magnitudes >= limit).any(axis=-1)
 
 
 def within(value: Array, low: float, high: float) -> Array:

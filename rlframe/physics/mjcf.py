@@ -1,10 +1,15 @@
 """Reading a user's MJCF, with every file that it refers to, into memory."""
 
 import codecs
+import contextlib
+import contextvars
 import dataclasses
+import functools
 import html
 import re
+import time
 import unicodedata
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 import xxhash
@@ -12,6 +17,7 @@ import xxhash
 MAX_XML_BYTES = 32 << 20  # One XML file.
 MAX_MODEL_BYTES = 1 << 30  # All files of a model.
 MAX_INCLUDE_DEPTH = 32
+FILE_CLOCK_NANOSECONDS = 20_000_000
 
 # MuJoCo's parser is more lenient than Python's, and its messages give line numbers. So the text is not parsed
 # and written anew: only the values that name files are replaced, where they stand.
@@ -34,6 +40,11 @@ class ModelSource:
     xml: str = dataclasses.field(repr=False)
     files: tuple[tuple[str, bytes], ...] = dataclasses.field(default=(), repr=False)
 
+    @property
+    def is_mjcf(self) -> bool:
+        """False for a URDF."""
+        return next((match[1] for match in _TAG.finditer(self.xml) if match[1]), None) == "mujoco"
+
     def extended(self, section: str) -> "ModelSource":
         """This model with one more top-level section at its end."""
         uncommented = re.sub(r"<!--.*?-->", lambda match: " " * len(match[0]), self.xml, flags=re.DOTALL)
@@ -41,10 +52,41 @@ class ModelSource:
         return dataclasses.replace(self, xml=self.xml[:end] + section + self.xml[end:])
 
 
-def read_model(path: Path, text: str | None = None) -> ModelSource:
-    """The model in the file `path`, or the model `text` as if it stood there."""
-    reader = _Reader(path, {})
-    return ModelSource(path.name, reader.read(text), tuple(reader.files.items()))
+_remembered = contextvars.ContextVar[dict[object, tuple[ModelSource, dict[Path, int]]] | None]("models", default=None)
+
+
+def read_model(path: Path, text: str | None = None, assets: Mapping[str, bytes] | None = None) -> ModelSource:
+    """The model in the file `path`, or the model `text` as if it stood there. `assets` take the place of files."""
+    known, key = _remembered.get(), (path.absolute(), text)
+    if known is not None and key in known and all(_stamp(file) == stamp for file, stamp in known[key][1].items()):
+        return known[key][0]
+    reader, settled = _Reader(path, {}, assets=assets), time.time_ns() - FILE_CLOCK_NANOSECONDS
+    source = _interned(ModelSource(path.name, reader.read(text), tuple(reader.files.items())))
+    if known is not None and not (assets or reader.has_submodels):
+        stamps = {file: _stamp(file) for file in (*reader.flat_names, *([path] if text is None else []))}
+        if max(stamps.values(), default=0) < settled:  # A file written just now could change again within the tick.
+            known[key] = source, stamps
+    return source
+
+
+@functools.lru_cache(maxsize=16)
+def _interned(source: ModelSource) -> ModelSource:
+    """The first of the equal sources, so that envs share its files, and comparing two takes no time."""
+    return source
+
+
+def _stamp(file: Path) -> int:
+    return file.stat().st_ctime_ns
+
+
+@contextlib.contextmanager
+def reading_once() -> Iterator[None]:
+    """In the block, a model is read again only if one of its files has changed."""
+    token = _remembered.set({})
+    try:
+        yield
+    finally:
+        _remembered.reset(token)
 
 
 def read_text(path: Path) -> str:
@@ -89,12 +131,20 @@ def _attributes(tag: re.Match[str]) -> dict[str, str]:
 class _Reader:
     """Reads one model. Each file that it names gets a flat name in `files`, which the text is changed to use."""
 
-    def __init__(self, path: Path, files: dict[str, bytes], parents: tuple[Path, ...] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        files: dict[str, bytes],
+        parents: tuple[Path, ...] = (),
+        assets: Mapping[str, bytes] | None = None,
+    ) -> None:
         self.path = path
+        self.assets = {PurePosixPath(name).name: content for name, content in (assets or {}).items()}
         self.files = files
         self.parents = parents
         self.texts: dict[Path, str] = {}
         self.compiler: dict[str, str] = {}
+        self.has_submodels = False
         self.flat_names: dict[Path, str] = {}
 
     def read(self, text: str | None = None) -> str:
@@ -145,6 +195,8 @@ class _Reader:
             folder = self.compiler.get(_FOLDER_OF[tag], self.compiler.get("assetdir", ""))
             if self.compiler.get("strippath") == "true":
                 name = re.split(r"[/\\]", name)[-1]
+        if (in_memory := self.assets.get(PurePosixPath(name).name)) is not None:
+            return self._add(Path(name), in_memory)
         path = self._find(name, named_in, folder)
         if path not in self.flat_names:
             if path.stat().st_size + sum(map(len, self.files.values())) > MAX_MODEL_BYTES:
@@ -152,9 +204,15 @@ class _Reader:
             if tag == "include":
                 content = self._rewrite(path).encode()
             elif tag == "model" and path.suffix.lower() != ".mjb":
+                self.has_submodels = True
                 content = _Reader(path, self.files, (*self.parents, self.path.resolve())).read().encode()
             else:
                 content = path.read_bytes()
+            self._add(path, content)
+        return self.flat_names[path]
+
+    def _add(self, path: Path, content: bytes) -> str:
+        if path not in self.flat_names:
             # MuJoCo caches assets by name across models, so the name depends on the content.
             digest = xxhash.xxh3_64_hexdigest(content, seed=len(self.files))[:8]
             self.flat_names[path] = f"{digest}-{re.sub(r'[^A-Za-z0-9.]', '_', path.name)}"

@@ -3,51 +3,35 @@
 A binary MjModel would be larger, and would not load in MuJoCo's next release.
 """
 
-import contextlib
-import copy
-import ctypes
 import functools
 import operator
 import re
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from rlframe.physics import layout
+from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.physics.mjcf import ModelSource
 
-_STRUCTS = ("opt", "stat", "vis.global_", "vis.headlight", "vis.map", "vis.quality", "vis.rgba", "vis.scale")
-_CALLBACKS = [
-    (getattr(mujoco, name), getattr(mujoco, name.replace("get_", "set_")))
-    for name in dir(mujoco)
-    if name.startswith("get_mjcb_")
-]
-_callbacks_lock = threading.RLock()
-
-
-@contextlib.contextmanager
-def callbacks_suspended() -> Iterator[None]:
-    """Take the user's Python `mjcb_*` callbacks out for the block. MuJoCo has one set, so other threads lack them too.
-
-    Compiling a model or making an MjData runs the engine on structs that have no Python object yet, and calling a
-    Python callback with those fails. Callbacks written in C stay.
-    """
-    with _callbacks_lock, contextlib.ExitStack() as stack:
-        for installed, install in _CALLBACKS:
-            callback = installed()
-            if callback is not None and not isinstance(callback, ctypes._CFuncPtr):  # type: ignore[attr-defined]
-                stack.callback(install, callback)
-                install(None)
-        yield
+_scratch = threading.local()
 
 
 def make_data(model: mujoco.MjModel) -> mujoco.MjData:
     """`mujoco.MjData(model)`, which also works while a Python callback is installed."""
     with callbacks_suspended():
         return mujoco.MjData(model)
+
+
+def scratch_data(model: mujoco.MjModel) -> mujoco.MjData:
+    """A spare MjData that fits `model`, for use until this thread's next call. Making one takes half a millisecond."""
+    if model.nplugin or getattr(_scratch, "layout", None) is not layout.spans(model):
+        _scratch.layout, _scratch.data = layout.spans(model), make_data(model)
+    return _scratch.data
 
 
 def empty_model() -> mujoco.MjModel:
@@ -58,7 +42,7 @@ def empty_model() -> mujoco.MjModel:
 
 def compile_model(source: ModelSource) -> Any:
     """A model of the caller's own."""
-    return copy.copy(pristine(source))
+    return layout.own_copy(pristine(source))
 
 
 @functools.lru_cache(maxsize=16)
@@ -91,22 +75,13 @@ def field_names() -> tuple[str, ...]:
     """Every field of a model that can be edited, with dots for those in `opt`, `stat` and `vis`."""
     model = empty_model()
     names = [name for name in dir(model) if isinstance(getattr(model, name), np.ndarray) or name.startswith("flg_")]
-    for struct in _STRUCTS:
-        owner = operator.attrgetter(struct)(model)
-        names += [f"{struct}.{name}" for name in dir(owner) if name[0] != "_" and not callable(getattr(owner, name))]
+    names += layout.struct_fields()
     return tuple(name for name in names if name[0] != "_")
-
-
-def binary(model: Any) -> bytes:
-    """All of a model, for quick comparison."""
-    buffer = np.zeros(mujoco.mj_sizeModel(model), np.uint8)
-    mujoco.mj_saveModel(model, None, buffer)
-    return buffer.tobytes()
 
 
 def find_edits(model: Any, original: Any) -> dict[str, Any]:
     """The fields in which `model` differs from `original`. Raises ValueError if they differ in structure."""
-    if binary(model) == binary(original):
+    if layout.are_identical(model, original):
         return {}
     edits = {}
     if model.names != original.names:
@@ -122,12 +97,51 @@ def find_edits(model: Any, original: Any) -> dict[str, Any]:
 
 def apply_edits(model: Any, edits: dict[str, Any]) -> None:
     for name, value in edits.items():
-        struct, _, field = name.rpartition(".")
         try:
-            owner = operator.attrgetter(struct)(model) if struct else model
-            if isinstance(value, np.ndarray):
-                getattr(owner, field)[: len(value)] = value  # A batch's model may have more sensors.
-            else:
-                setattr(owner, field, value)
+            set_field(model, name, value)
         except (AttributeError, ValueError, TypeError):
             warnings.warn(f"The saved edit of model.{name} does not fit this MuJoCo, and is left out.", stacklevel=2)
+
+
+def set_field(model: mujoco.MjModel, name: str, value: Any) -> None:
+    """Write one of the `field_names`."""
+    struct, _, field = name.rpartition(".")
+    owner = operator.attrgetter(struct)(model) if struct else model
+    if np.ndim(value):
+        getattr(owner, field)[: len(value)] = value  # A batch's model may have more sensors.
+    else:
+        setattr(owner, field, value)
+
+
+def constant_inputs(fields: Collection[str]) -> tuple[str, ...]:
+    """Those of `fields` from which `mj_setConst` derives others."""
+    return tuple(name for name in fields if name in mujoco.MjModel._setconst_inputs or name.startswith("opt."))
+
+
+def following_from(fields: Collection[str]) -> set[str]:
+    """`fields`, and all that changes with them."""
+    inputs = constant_inputs(fields)
+    # Some fields are written as well as read. They count only where a field of the same elements varies, so that a
+    # user's own edit of geom_size is still noticed. Equalities follow the poses of bodies.
+    kinds = (
+        *(name.partition("_")[0] for name in inputs),
+        *(["eq"] if {"body_pos", "body_quat", "qpos0"} & {*inputs} else []),
+    )
+    rewritten = [name for name in mujoco.MjModel._setconst_outputs if name.startswith(kinds) and name != "geom_size"]
+    return (
+        {*fields, *rewritten, *pure_constants(), *(name for name in field_names() if name.startswith("stat."))}
+        if inputs
+        else set(fields)
+    )
+
+
+@functools.cache
+def pure_constants() -> frozenset[str]:
+    """The fields that `mj_setConst` writes and does not read."""
+    return frozenset(mujoco.MjModel._setconst_outputs) - frozenset(mujoco.MjModel._setconst_inputs)
+
+
+def keyframe_fields(model: mujoco.MjModel, key: int) -> dict[str, np.ndarray]:
+    """What a keyframe sets in `data`, besides the time, positions and velocities."""
+    mocap = {"mocap_pos": model.key_mpos[key].reshape(-1, 3), "mocap_quat": model.key_mquat[key].reshape(-1, 4)}
+    return {"ctrl": model.key_ctrl[key], "act": model.key_act[key], **mocap}

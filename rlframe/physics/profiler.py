@@ -5,22 +5,26 @@ fill `data.timer`. On small models that is up to two fifths of a step. It has no
 bindings offer no way to remove it. A clock that the user installs with `mujoco.set_mjcb_time` is left alone.
 """
 
+import contextlib
 import ctypes
 from pathlib import Path
 
 import mujoco
 
 
-def _find_clock() -> ctypes.c_void_p:
-    for library in Path(mujoco.__file__).parent.glob("libmujoco.*"):
-        try:
-            return ctypes.c_void_p.in_dll(ctypes.CDLL(str(library)), "mjcb_time")
-        except (OSError, ValueError):
-            continue
-    return ctypes.c_void_p()  # Another build of MuJoCo: it merely runs slower.
+def _find_library() -> ctypes.CDLL | None:
+    for path in Path(mujoco.__file__).parent.glob("libmujoco.*"):
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(str(path))
+    return None  # Another build of MuJoCo: it merely runs slower.
 
 
-_clock = _find_clock()
+library = _find_library()
+"""MuJoCo's C library."""
+
+_clock = (
+    ctypes.c_void_p.in_dll(library, "mjcb_time") if library and hasattr(library, "mjcb_time") else ctypes.c_void_p()
+)
 _BINDINGS_OWN = _clock.value if mujoco.get_mjcb_time() is None else None
 
 

@@ -46,16 +46,38 @@ def _owner_of(array: np.ndarray) -> Any:
     return _owners.get(id(table.memory_holder(array)))
 
 
-def _find_view(array: np.ndarray) -> View | None:
-    if (owner := _owner_of(array)) is None:
-        return None
+def locate(owner: mujoco.MjModel | mujoco.MjData, array: np.ndarray) -> tuple[str, int] | None:
+    """The field of `owner` in which `array` starts, and its offset there in bytes."""
     names = models.field_names() if isinstance(owner, mujoco.MjModel) else state.STATE_FIELDS + state.derived_fields()
     address = array.ctypes.data
-    for name in names:
+    for name in names if array.size else ():
         field = operator.attrgetter(name)(owner)
         if isinstance(field, np.ndarray) and field.size and 0 <= (offset := address - field.ctypes.data) < field.nbytes:
-            return View(owner, (saved_view, (owner, name, offset, array.shape, array.strides, array.dtype.str)))
+            return name, offset
     return None
+
+
+def origin_of(value: object) -> tuple[object, str | None]:
+    """The model or data that `value` is or is a part of, or None, and the field if it lies within one."""
+    if isinstance(value, np.ndarray):
+        owner = _owner_of(value)
+        place = locate(owner, value) if owner is not None else None
+        return owner, place[0] if place else None
+    if isinstance(value, mujoco.MjModel | mujoco.MjData):
+        return value, None
+    is_part = isinstance(value, mujoco.MjOption) or _NAMED_VIEW.fullmatch(type(value).__name__)
+    return (_holder_of(value) if is_part else None), None
+
+
+def _holder_of(part: object) -> Any:
+    fields = (getattr(part, name) for name in dir(part) if name[0] != "_")
+    return next(filter(None, (_owner_of(field) for field in fields if isinstance(field, np.ndarray))), None)
+
+
+def _find_view(array: np.ndarray) -> View | None:
+    if (owner := _owner_of(array)) is None or (place := locate(owner, array)) is None:
+        return None
+    return View(owner, (saved_view, (owner, *place, array.shape, array.strides, array.dtype.str)))
 
 
 table.view_finders.append(_find_view)
@@ -81,8 +103,7 @@ def _reduce_struct(struct: Any) -> Reduction | None:
 @saves(*_NAMED_VIEWS)
 def _reduce_element(element: Any) -> Reduction | None:
     """For `data.body("torso")` and its like."""
-    fields = (getattr(element, name) for name in dir(element) if name[0] != "_")
-    owner = next(filter(None, (_owner_of(field) for field in fields if isinstance(field, np.ndarray))), None)
+    owner = _holder_of(element)
     kind = _NAMED_VIEW.sub(r"\2", type(element).__name__).lower()
     return None if owner is None else (saved_element, (owner, kind, element.id))
 

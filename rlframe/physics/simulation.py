@@ -2,27 +2,33 @@
 
 import functools
 import itertools
-import math
+import operator
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from rlframe.physics import models, savers
+from rlframe.physics import models, savers, state
+from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.physics.mjcf import ModelSource
+from rlframe.physics.profiler import unprofiled
+from rlframe.physics.protocol import Divergence, Rules, is_sane
 from rlframe.rendering.scene import Renderer
 from rlframe.serializable import SaveError, Serializable, lend
 from rlframe.serializable.table import Reduction, saves
 
-MAX_SANE = 1e6  # A position or velocity beyond this has diverged. MuJoCo itself lets far larger ones pass.
 INSTABILITY_WARNINGS = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADCTRL) + 1)
+_NO_WARNINGS = bytes(4 * (INSTABILITY_WARNINGS.stop - INSTABILITY_WARNINGS.start))
+_TELLING_FIELDS = ("xpos", "xquat", "geom_xpos", "site_xpos", "cvel", "qacc", "cfrc_ext", "subtree_com", "sensordata")
 
 
 class Simulation(Serializable):
-    """`source` compiled. Pickles as the source, the edited model fields and the state."""
+    """`source` compiled: the `Simulator` of one env. Pickles as the source, the edited model fields and the state."""
 
-    _transient = ("_renderer", "_counters")
-    _counters: tuple[Any, Any] = (None, None)  # An MjData and a view of its warning counters, which is slow to make.
+    _transient = ("_renderer", "_arrays", "_constants_for", "_ranges")
+    _ranges: tuple[Any, ...] = (None,)
+    _arrays: tuple[Any, ...] = (None,)  # An MjData and the fields that each step needs, which are slow to look up.
+    _constants_for: list[bytes] | None = None  # The values from which the model's constants were last derived.
     _renderer: Renderer | None = None
 
     def __init__(self, source: ModelSource) -> None:
@@ -44,12 +50,94 @@ class Simulation(Serializable):
         lend(self, part)
         savers.track(part)
 
+    def advance(self, controls: np.ndarray, substeps: int, rules: Rules) -> Divergence | None:
+        model, data = self.model, self.data
+        _, qpos, qvel, ctrl, warnings = self._arrays if self._arrays[0] is data else self._look_up_arrays()
+        if rules.constant_inputs:
+            self.update_constants(rules)
+        before = qpos.tobytes(), qvel.tobytes()
+        ctrl[:] = controls
+        with unprofiled:
+            if rules.has_dynamics:
+                mujoco.mj_step(model, data, substeps)
+            if warnings.tobytes() != _NO_WARNINGS or not is_sane(qpos, qvel):
+                return Divergence(True, *map(np.frombuffer, before))
+            if rules.refreshes or not rules.has_dynamics:
+                mujoco.mj_forward(model, data)
+            mujoco.mj_rnePostConstraint(model, data)
+            mujoco.mj_subtreeVel(model, data)
+        return None
+
+    def restart(self, qpos: np.ndarray, qvel: np.ndarray, rules: Rules, only: object = None) -> None:
+        model, data = self.model, self.data
+        self.update_constants(rules)
+        mujoco.mj_resetData(model, data)
+        arrays = self._arrays if self._arrays[0] is data else self._look_up_arrays()
+        arrays[1][:], arrays[2][:] = qpos, qvel
+        if rules.keyframe is not None:
+            for name, value in models.keyframe_fields(model, rules.keyframe).items():
+                getattr(data, name)[...] = value
+        self.settle(rules)
+
+    def settle(self, rules: Rules, data: mujoco.MjData | None = None) -> None:
+        """Compute the derived fields as a reset does. Without refreshes `cfrc_ext` stays zero, as in Gymnasium."""
+        data = data or self.data
+        with unprofiled:
+            mujoco.mj_forward(self.model, data)
+            if rules.refreshes or not rules.has_dynamics:
+                mujoco.mj_rnePostConstraint(self.model, data)
+            mujoco.mj_subtreeVel(self.model, data)
+
+    def is_settled(self, rules: Rules, row: dict[str, np.ndarray]) -> bool:
+        """Whether the derived fields are those that `settle` would give for the state `row`."""
+        self.update_constants(rules)
+        scratch = models.scratch_data(self.model)
+        mujoco.mj_resetData(self.model, scratch)
+        state.write_row(scratch, row)
+        self.settle(rules, scratch)
+        return all(getattr(scratch, name).tobytes() == getattr(self.data, name).tobytes() for name in _TELLING_FIELDS)
+
+    def controls_shape(self) -> tuple[int, ...]:
+        """That of `data.ctrl`."""
+        return (self._arrays if self._arrays[0] is self.data else self._look_up_arrays())[3].shape
+
+    def control_range(self) -> tuple[np.ndarray, ...]:
+        """Views of the actuators' least and greatest controls."""
+        if self._ranges[0] is not self.model:
+            self._ranges = self.model, tuple(self.model.actuator_ctrlrange.T)
+        return self._ranges[1]
+
     def has_diverged(self) -> bool:
         """Whether the state is far too large, or MuJoCo has found it so and has silently reset it."""
+        _, qpos, qvel, _, warnings = self._arrays if self._arrays[0] is self.data else self._look_up_arrays()
+        return warnings.tobytes() != _NO_WARNINGS or not is_sane(qpos, qvel)
+
+    def _look_up_arrays(self) -> tuple[Any, ...]:
         data = self.data
-        if self._counters[0] is not data:
-            self._counters = data, data.warning.number[INSTABILITY_WARNINGS]
-        return any(self._counters[1].tolist()) or not is_sane(data.qpos, data.qvel)
+        self._arrays = data, data.qpos, data.qvel, data.ctrl, data.warning.number[INSTABILITY_WARNINGS]
+        return self._arrays
+
+    def field(self, name: str) -> Any:
+        """One of the model's `field_names`."""
+        return operator.attrgetter(name)(self.model)
+
+    def set_fields(self, values: dict[str, np.ndarray]) -> None:
+        """Write fields of the model."""
+        for name, value in values.items():
+            models.set_field(self.model, name, value)
+
+    def update_constants(self, rules: Rules) -> None:
+        """Derive the model's constants again if a field that they follow from has changed. `data` stays as it is."""
+        if rules.constant_inputs and self._constant_inputs(rules) != self._constants_for:
+            stat = self.model.stat
+            view = stat.extent, stat.meansize, stat.center.copy()  # A model may set these, for its pictures.
+            with unprofiled, callbacks_suspended():
+                mujoco.mj_setConst(self.model, models.scratch_data(self.model))
+            stat.extent, stat.meansize, stat.center = view
+            self._constants_for = self._constant_inputs(rules)
+
+    def _constant_inputs(self, rules: Rules) -> list[bytes]:
+        return [np.asarray(self.field(name)).tobytes() for name in rules.constant_inputs]
 
     def draw(self, width: int, height: int, camera: Any) -> np.ndarray:
         if self._renderer is None or self._renderer.model is not self.model:
@@ -73,11 +161,6 @@ class Simulation(Serializable):
                 f"the env's model is not the one compiled from {self.source.name} ({error}). "
                 "Change models with env.load_model(path), which keeps the source."
             ) from None
-
-
-def is_sane(qpos: np.ndarray, qvel: np.ndarray) -> bool:
-    """False if the state is not finite, or far too large."""
-    return math.hypot(*qpos.tolist(), *qvel.tolist()) < MAX_SANE
 
 
 def saved_model(source: ModelSource, edits: dict[str, Any]) -> Any:

@@ -12,12 +12,14 @@ import numpy as np
 from mujoco import batch
 
 from rlframe.physics import models
+from rlframe.physics.callbacks import callbacks_suspended
 
 # mjSTATE_INTEGRATION. qpos and qvel are not enough: the warm start alone changes the solver's last digits.
 STATE_FIELDS = (
     *("qpos", "qvel", "act", "history", "qacc_warmstart", "ctrl", "qfrc_applied", "xfrc_applied", "eq_active"),
     *("mocap_pos", "mocap_quat", "userdata", "plugin_state", "plastic"),
 )
+ROW_FIELDS = ("time", *STATE_FIELDS)
 _WORKSPACE = ("solver_", "qH", "qDeriv", "qLU", "plugin")  # Written before they are read, or pointers.
 _CONTACT_FIELDS = (
     *("dist", "pos", "frame", "includemargin", "friction", "solref", "solreffriction", "solimp", "mu", "dim"),
@@ -52,7 +54,7 @@ def capture(model: Any, data: Any) -> dict[str, Any]:
     saved: dict[str, Any] = {"time": data.time, "state": state, "without_callbacks": True}
     if model.opt.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP) or data.ntree_awake < model.ntree:
         saved["sleep"] = {name: getattr(data, name).copy() for name in _SLEEP_FIELDS}
-    loaded = models.make_data(model)
+    loaded = models.scratch_data(model)
     restore(model, loaded, saved)
     fields = {name: getattr(data, name) for name in derived_fields()}
     if data.nefc == loaded.nefc:
@@ -67,7 +69,7 @@ def capture(model: Any, data: Any) -> dict[str, Any]:
 def restore(model: Any, data: Any, saved: dict[str, Any]) -> None:
     """Make `data` what it was when `capture` gave `saved`."""
     stale = pickle.loads(zlib.decompress(saved["stale"])) if "stale" in saved else {}
-    with models.callbacks_suspended() if saved.get("without_callbacks") else contextlib.nullcontext():
+    with callbacks_suspended() if saved.get("without_callbacks") else contextlib.nullcontext():
         mujoco.mj_resetData(model, data)
         _write_state(data, saved)
         refresh(model, data)
@@ -82,6 +84,11 @@ def restore(model: Any, data: Any, saved: dict[str, Any]) -> None:
         _count_awake(model, data)
     if "contacts" in saved:
         _write_contacts(model, data, saved["contacts"])
+
+
+def write_row(data: mujoco.MjData, row: dict[str, np.ndarray]) -> None:
+    """Set the integration state. A field that `row` lacks is zero."""
+    _write_state(data, {"time": row.get("time", 0.0), "state": {name: row[name] for name in row if name != "time"}})
 
 
 def _write_fields(data: mujoco.MjData, fields: dict[str, np.ndarray]) -> None:

@@ -6,12 +6,12 @@ import io
 import pickle
 import queue
 import threading
-import warnings
 import weakref
 from typing import Any
 
 import numpy as np
 
+from rlframe.core.checks import warn
 from rlframe.core.randomness import global_state_kept
 from rlframe.serializable import arguments, culprit, graph
 from rlframe.serializable.arguments import ARGS, KWARGS
@@ -100,7 +100,7 @@ def _must_be_made_again(obj: object, name: str, value: object, survey: Survey) -
         raise culprit.find(obj, {name: value}, cure) or SaveError.inside(cls.__name__, f".{name}. {cure}")
     if name not in _warned.setdefault(cls, set()):
         _warned[cls].add(name)
-        warnings.warn(_warning(cls, name, value), stacklevel=5)
+        warn(_warning(cls, name, value))
     return True
 
 

@@ -7,19 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from rlframe.batch import trial
 from rlframe.batch.members import Member
 from rlframe.batch.native import NativeMembers, is_batched
-from rlframe.batch.serial import SerialMembers
 from rlframe.checkpoint.pickling import dumps
 from rlframe.core import trees
+from rlframe.core.checks import warn
 from rlframe.core.randomness import global_state_kept
-from rlframe.engine.sameness import differing_attribute
 from rlframe.env.base import SPACES, Env, seed_env
+from rlframe.env.proxy import layers
+from rlframe.physics.protocol import NotNative
 from rlframe.spaces import Space
 from rlframe.suites.gym.fingerprint import fingerprint
 
 STEPS = 45
 RESET_EVERY = 15
+ROUNDS = 4  # Each has restarts and finished members.
 BATCH_SIZES = (2, 7)  # Two sizes, so that a wrong axis cannot fit by chance.
 
 
@@ -124,11 +127,10 @@ def _trace(env: Any, actions: list[Any], start: int = 0) -> Iterator[str]:
 
 def _streams(env: Any) -> dict[str, str]:
     found = {}
-    while isinstance(env, Env):
-        for name, value in vars(env).items():
+    for layer in layers(env):
+        for name, value in getattr(layer, "__dict__", {}).items():
             if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
-                found[f"{type(env).__name__}.{name}"] = fingerprint(value)
-        env = vars(env).get("_wrapped_env")
+                found[f"{type(layer).__name__}.{name}"] = fingerprint(value)
     return found
 
 
@@ -164,29 +166,11 @@ def _check_resume(env: Any, actions: list[Any]) -> None:
 
 
 def _check_batched(env: Any) -> None:
-    claim = f"{type(env).__name__} declares batched = True, but"
-    advice = "Index as data.qpos[..., 0], reduce with axis=-1, keep no state in hooks, or remove `batched`."
-
-    def members(n: int) -> Iterator[Member]:
-        for seed in range(n):
-            twin = _pickled(env)
-            seed_env(twin, seed)
-            yield Member(twin, seed, None)
-
-    for n in BATCH_SIZES:
-        ids, serial = np.arange(n), SerialMembers.of(0, members(n))
-        plan = np.reshape(_actions(env.action_space, n * RESET_EVERY), (RESET_EVERY, n, -1))
-        expected = [serial.reset(ids, {})] + [serial.advance(ids, actions, None, True)[:3] for actions in plan]
-        if name := differing_attribute(env, serial.envs[0]):
-            raise EnvCheckError(f"{claim} its hooks change {name}, which members would share. {advice}")
-        try:
-            native = NativeMembers.of(0, members(n))
-            found = [native.reset(ids, {})] + [native.advance(ids, actions, None, True)[:3] for actions in plan]
-        except Exception as error:
-            raise EnvCheckError(f"{claim} a native batch raised {type(error).__name__}: {error} {advice}") from error
-        pairs = [("observe", expected[0], found[0])]
-        for alone, together in zip(expected[1:], found[1:], strict=True):
-            pairs += reversed(list(zip(("observe", "reward_terms", "is_done"), alone, together, strict=True)))
-        for hook, alone, together in pairs:
-            if np.shape(alone) != np.shape(together) or not np.allclose(alone, together, rtol=1e-9, atol=1e-9):
-                raise EnvCheckError(f"{claim} {hook} gives other results on a batch than member by member. {advice}")
+    try:
+        group = NativeMembers.of(0, [Member(_pickled(env), 0, None)], 1)
+        for size in BATCH_SIZES:
+            trial.try_out(group, size, rounds=ROUNDS, always=True)
+    except trial.RoundsDifferently as error:
+        warn(str(error))
+    except NotNative as error:
+        raise EnvCheckError(f"It declares batched = True, but {error}") from error

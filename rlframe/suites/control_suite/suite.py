@@ -10,6 +10,7 @@ from typing import Any
 from rlframe.core.checks import Array
 from rlframe.core.extras import require
 from rlframe.physics import models, savers, state
+from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.rendering import gl
 from rlframe.rendering.scene import Renderer
 from rlframe.serializable import Serializable, lend
@@ -52,7 +53,7 @@ class SuiteTask(Serializable):
 
     def _load(self) -> None:
         options = {"random": self.model_seed, "time_limit": float("inf")}
-        with models.callbacks_suspended():
+        with callbacks_suspended():
             self.env = import_suite().load(self.domain, self.task, task_kwargs=options)
         self._pristine = copy.copy(self.env.physics.model.ptr)
         for part in operator.attrgetter(*PARTS)(self):

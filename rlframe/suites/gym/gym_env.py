@@ -13,7 +13,7 @@ from rlframe.core.checks import Array
 from rlframe.core.extras import missing, require
 from rlframe.core.randomness import resolve_seed
 from rlframe.env.base import TRUNCATED, Env, Step
-from rlframe.physics.models import callbacks_suspended
+from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.rendering.video import DEFAULT_FPS
 from rlframe.spaces import Box
 from rlframe.suites.gym import saving

@@ -4,7 +4,7 @@ import numpy as np
 
 from rlframe.core.checks import Array
 from rlframe.engine.mujoco_env import MujocoEnv
-from rlframe.engine.terms import TORSO, Physics, X, sum_of_squares
+from rlframe.engine.terms import TORSO, Physics, X, clip, sum_of_squares
 
 CTRL_COST = 0.05
 
@@ -19,6 +19,5 @@ class HalfCheetahEnv(MujocoEnv):
         return np.concatenate([data.qpos[..., 1:], data.qvel, data.subtree_com[..., TORSO, :]], axis=-1)
 
     def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
-        bounds = self._sim.model.actuator_ctrlrange
-        applied = action.clip(bounds[:, 0], bounds[:, 1])
+        applied = clip(action, *self._control_range())
         return {"forward": data.subtree_linvel[..., TORSO, X], "control": -CTRL_COST * sum_of_squares(applied)}

@@ -4,7 +4,7 @@ import numpy as np
 
 from rlframe.core.checks import Array
 from rlframe.engine.mujoco_env import MujocoEnv
-from rlframe.engine.terms import TORSO, Physics, X, any_beyond, clipped
+from rlframe.engine.terms import TORSO, Physics, X, any_beyond, clipped, columns
 
 MIN_HEIGHT = 0.7  # m; lower counts as fallen
 MAX_PITCH = 0.2  # rad
@@ -35,6 +35,6 @@ class HopperEnv(MujocoEnv):
         }
 
     def is_done(self, data: Physics) -> Array:
-        height, pitch = data.qpos.T[0], data.qpos.T[2]
+        height, _, pitch = columns(data.qpos[..., :3])
         wild = any_beyond(data.qpos[..., 3:], MAX_STATE) | any_beyond(data.qvel, MAX_STATE)
         return (height <= MIN_HEIGHT) | (abs(pitch) >= MAX_PITCH) | wild

@@ -5,7 +5,7 @@ import numpy as np
 
 from rlframe.core.checks import Array
 from rlframe.engine.mujoco_env import MujocoEnv
-from rlframe.engine.terms import Physics, Z, clipped
+from rlframe.engine.terms import Physics, Z, clipped, columns
 
 MAX_START_ANGLE = math.radians(20)
 TARGET_HEIGHT = 2.0  # m; the tip reaches 1.2
@@ -31,12 +31,12 @@ class InvertedDoublePendulumEnv(MujocoEnv):
         return qpos, self.init_qvel.ravel()
 
     def observe(self, data: Physics) -> Array:
-        cart, angles = data.qpos[..., :1], data.qpos[..., 1:]
-        parts = [cart, np.sin(angles), np.cos(angles), clipped(data.qvel, 10.0), clipped(data.qfrc_constraint, 10.0)]
-        return np.concatenate(parts, axis=-1)
+        qpos = data.qpos
+        angles, motion = qpos[..., 1:], np.concatenate([data.qvel, data.qfrc_constraint], axis=-1)
+        return np.concatenate([qpos[..., :1], np.sin(angles), np.cos(angles), clipped(motion, 10.0)], axis=-1)
 
     def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
-        tip, speeds = data.site_xpos[..., self._tip, :].T, data.qvel.T
+        tip, speeds = columns(data.site_xpos[..., self._tip, :]), columns(data.qvel)
         x, drop, lower, upper = tip[0], tip[Z] - TARGET_HEIGHT, speeds[1], speeds[2]
         return {
             "alive": ALIVE_BONUS,
@@ -45,4 +45,4 @@ class InvertedDoublePendulumEnv(MujocoEnv):
         }
 
     def is_done(self, data: Physics) -> Array:
-        return data.site_xpos[..., self._tip, Z] <= MIN_HEIGHT
+        return data.site_xpos.T[Z, self._tip] <= MIN_HEIGHT

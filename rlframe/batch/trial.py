@@ -1,0 +1,114 @@
+"""Trying a native group on copies of a few members, side by side with the same members as ordinary envs."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from rlframe.batch.members import Member, Members
+from rlframe.batch.native import NativeMembers, explained
+from rlframe.batch.serial import SerialMembers
+from rlframe.core import trees
+from rlframe.core.checks import Array
+from rlframe.core.randomness import global_state_kept
+from rlframe.engine.together import AXIS_ADVICE
+from rlframe.physics.protocol import NotNative
+
+SIZE = 5  # Unlike the 3 or 4 numbers of a position or an orientation, so that a wrong axis does not fit by chance.
+ROUNDING = 1e-9
+
+Operation = tuple[Array, Any]  # The members that take part, and all members' actions, or None for a reset.
+Outcome = dict[str, Any]  # By the hook that gives it.
+
+
+class RoundsDifferently(NotNative):
+    """The hooks are right for a batch, but give other last digits there."""
+
+
+def try_out(group: NativeMembers, size: int = SIZE, rounds: int = 1, *, always: bool = False) -> None:
+    """Raise NotNative unless `size` members give the same natively as alone. rlframe's own tasks need `always`."""
+    crowd = group.crowd
+    if crowd.plan.is_ours and not always:
+        return
+    picks = [index % len(group) for index in range(size)]
+    env = crowd.copy_of_task()
+    native, alone = (NativeMembers.around(0, crowd.picked(picks, env), list(range(size))) for _ in range(2))
+    with global_state_kept(), np.errstate(all="ignore"):
+        script, found, failure = _script(env, size, rounds), [], None
+        try:
+            found = [_perform(native, ids, actions and trees.take(actions[0], ids)) for ids, actions in script]
+        except NotNative:
+            raise
+        except Exception as error:
+            failure = error
+        native.crowd.release()
+        expected = _alone(alone, env, script)
+    crowd.physics.reads |= native.crowd.physics.reads
+    if expected is None:
+        return  # It fails on any backend, and does so again where its error is of use.
+    if failure is not None:
+        cause = f"a batch raised {type(failure).__name__}: {str(failure).partition(chr(10))[0]}. {AXIS_ADVICE}"
+        raise explained(NotNative(cause), env) from failure
+    for (ids, _), together, each in zip(script, found, expected, strict=True):
+        for row, index in enumerate(ids.tolist()):
+            _compare(env, trees.take(together, row), each[index])
+
+
+def _script(env: Any, size: int, rounds: int) -> list[Operation]:
+    """Steps of all members and of some, as when the others have finished, and a restart of some."""
+    space = copy.deepcopy(env.action_space)
+    space.seed(0)
+    everyone = np.arange(size)
+
+    def actions() -> list[Any]:
+        return [trees.stack([space.sample() for _ in range(size)])]
+
+    script: list[Operation] = [(everyone, None)]
+    for _ in range(rounds):
+        script += [(everyone, actions()), (everyone[1::2], actions()), (everyone[::3], None), (everyone, actions())]
+    return script
+
+
+def _alone(sample: NativeMembers, env: Any, script: list[Operation]) -> list[dict[int, Outcome]] | None:
+    """For each operation, what each member that takes part gives as an ordinary env. None if one raises."""
+    outcomes: list[dict[int, Outcome]] = [{} for _ in script]
+    only = np.zeros(1, int)
+    try:
+        for index, seed in enumerate(sample.seeds):
+            single = SerialMembers.of(0, [Member(sample.crowd.become(env, index), seed, None)])
+            for (ids, actions), found in zip(script, outcomes, strict=True):
+                if index in ids:
+                    found[index] = trees.take(_perform(single, only, actions and trees.take(actions[0], [index])), 0)
+    except Exception:
+        return None
+    return outcomes
+
+
+def _perform(group: Members, ids: Array, actions: Any) -> Outcome:
+    if actions is None:
+        return {"observe": group.reset(ids, {})}
+    observations, rewards, dones, info = group.step(ids, actions)
+    info.pop("diverged", None)
+    return {"is_done": dones, "reward_terms": rewards, "observe": observations, "diagnostics": info}
+
+
+def _compare(env: object, together: Outcome, alone: Outcome) -> None:
+    for hook in together:
+        ours, theirs = _leaves(together[hook]), _leaves(alone[hook])
+        pairs = list(zip(ours, theirs, strict=False))
+        if len(ours) != len(theirs) or not all(
+            np.shape(a) == np.shape(b) and np.allclose(a, b, ROUNDING, ROUNDING, equal_nan=True) for a, b in pairs
+        ):
+            cause = f"{hook} gives other results on a batch than member by member. {AXIS_ADVICE}"
+            raise explained(NotNative(cause), env)
+        if not all(np.array_equal(a, b, equal_nan=True) for a, b in pairs):
+            raise RoundsDifferently(
+                f"{type(env).__name__}.{hook} gives other last digits on the native backend than member by member. "
+                "Matrix products round by the number of rows: write them with np.einsum, or as (a * b).sum(-1)."
+            )
+
+
+def _leaves(tree: object) -> list[Any]:
+    found: list[Any] = []
+    trees.map_leaves(found.append, tree)
+    return found

@@ -1,0 +1,158 @@
+"""Noticing when a user's hooks change what the members of a native batch share, and would each have on their own."""
+
+import ctypes
+import functools
+import inspect
+import io
+import pickle
+import random
+import sys
+import threading
+import types
+from collections.abc import Collection
+from typing import Any
+
+import mujoco
+import numpy as np
+import xxhash
+from numpy.random.mtrand import get_bit_generator
+
+from rlframe.engine import sameness
+from rlframe.engine.plan import Plan
+from rlframe.env.base import cached
+from rlframe.physics import models
+from rlframe.physics.layout import ModelSnapshot
+from rlframe.physics.protocol import NotNative
+from rlframe.serializable import table
+from rlframe.spaces import Space
+
+SMALL_BYTES = 1 << 13  # An attribute up to this size is compared after every step.
+THOROUGH_EVERY = 128  # Larger ones and the model's assets, at this interval, more often at first, and before a save.
+_MT19937_POSITION = 624 * 4  # Its offset in NumPy's state, after the words.
+
+
+class Watch:
+    """Knows what `task` shares, as it is now. `check` raises NotNative once that has changed."""
+
+    def __init__(self, task: Any, plan: Plan) -> None:
+        self.task, self.own = task, {*sameness.OWN_TO_EACH, *plan.per_member}
+        self.model = ModelSnapshot(task._sim.model, models.following_from(plan.rules.varying))
+        self.checks = 0
+        self.outside = {id(value) for value in sameness.shared_arguments(task)} | {id(task)}
+        self.sampler = self._sampler_state()
+        self._note_attributes()
+
+    def _note_attributes(self) -> None:
+        self.known = {name: value for name, value in vars(self.task).items() if name not in self.own}
+        self.count = len(vars(self.task))
+        self.small: dict[str, bytes] = {}
+        self.large: dict[str, bytes] = {}
+        for name, value in self.known.items():
+            if type(value) is np.ndarray and not value.dtype.hasobject:
+                value.flags.writeable = table.view_of(value) is not None  # A view of the model is watched with that.
+            elif not self._is_fixed(value):
+                content = self._content(value)
+                (self.small if len(content) <= SMALL_BYTES else self.large)[name] = xxhash.xxh3_64_digest(content)
+
+    def release(self) -> None:
+        """Stop watching."""
+        for value in self.known.values():
+            if type(value) is np.ndarray and (value.base is None or np.asarray(value.base).flags.writeable):
+                value.flags.writeable = True
+
+    def check(self, *, thorough: bool = False) -> None:
+        self.checks += 1
+        thorough = thorough or not self.checks % THOROUGH_EVERY or not self.checks & (self.checks - 1)
+        attributes = vars(self.task)
+        if len(attributes) != self.count or any(attributes.get(name) is not v for name, v in self.known.items()):
+            self._check_assignments()
+        for name, digest in (self.small | self.large if thorough else self.small).items():
+            if xxhash.xxh3_64_digest(self._content(attributes[name])) != digest:
+                raise _changed(name)
+        if field := self.model.changed_field(self.task._sim.model, assets=thorough):
+            raise NotNative(
+                f"its hooks change model.{field}, which the members would share. List it in per_member_model"
+            )
+        if self._sampler_state() != self.sampler:
+            raise NotNative("a hook samples a space, whose stream the members would share. Use rng or self.member_rng")
+
+    def _check_assignments(self) -> None:
+        attributes = vars(self.task)
+        for name in (attributes.keys() | self.known.keys()) - self.own:
+            is_cache = isinstance(getattr(type(self.task), name, None), cached | functools.cached_property)
+            if name in self.known and name in attributes:
+                if not sameness.same(attributes[name], self.known[name]):
+                    raise _changed(name)
+            elif not is_cache:
+                raise _changed(name)
+        self._note_attributes()
+
+    def _sampler_state(self) -> object:
+        return getattr(getattr(self.task._space_rng, "bit_generator", None), "state", None)
+
+    def _is_fixed(self, value: object) -> bool:
+        if type(value) in (tuple, frozenset):
+            return all(map(self._is_fixed, value))  # type: ignore[call-overload]
+        is_atom = type(value) in table.ATOMS and not isinstance(value, np.random.Generator)
+        return is_atom or id(value) in self.outside or isinstance(value, np.generic | slice | Space)
+
+    def _content(self, value: object) -> bytes:
+        file = io.BytesIO()
+        _Digester(file, self.outside).dump(value)
+        return file.getvalue()
+
+
+class _Digester(pickle.Pickler):
+    """Writes the state of a value. What has none, or is not the task's own, counts by its identity."""
+
+    def __init__(self, file: io.BytesIO, outside: Collection[int]) -> None:
+        super().__init__(file, protocol=5)
+        self.outside = outside
+
+    def reducer_override(self, obj: Any) -> Any:
+        if obj is int or obj is bytes:
+            return NotImplemented
+        if type(obj) is np.ndarray and not obj.dtype.hasobject:
+            return (int, (id(obj),)) if table.view_of(obj) else (bytes, (obj.tobytes(),))
+        if type(obj).__module__ == "torch" and hasattr(obj, "data_ptr"):
+            return bytes, (obj.detach().cpu().double().numpy().tobytes(),)
+        opaque = type | types.FunctionType | types.ModuleType | mujoco.MjModel | mujoco.MjData
+        if id(obj) in self.outside or isinstance(obj, opaque) or table.saver_for(obj):
+            return int, (id(obj),)
+        try:
+            return obj.__reduce_ex__(5)
+        except Exception:
+            return int, (id(obj),)
+
+
+def _changed(name: str) -> NotNative:
+    return NotNative(f"its hooks change {name}, which the members would share. List it in per_member")
+
+
+def global_marks() -> tuple[bytes, ...]:
+    """Values that change when np.random, random or PyTorch draws. Their own `get_state` would take 30 microseconds."""
+    numpy = get_bit_generator()
+    if type(numpy) is np.random.MT19937:
+        start = numpy.ctypes.state_address
+        own = ctypes.string_at(start, 4) + ctypes.string_at(start + _MT19937_POSITION, 4)
+    else:
+        own = repr(numpy.state).encode()
+    python = ctypes.string_at(id(random._inst) + object.__basicsize__, 8)  # Its position and first word.
+    torch = sys.modules.get("torch")
+    generator = getattr(torch, "default_generator", None)
+    return own, python, generator.get_state().numpy().tobytes()[:40] if generator else b""
+
+
+def check_global_marks(before: tuple[bytes, ...], cls: type) -> None:
+    """Raise NotNative if a hook has drawn from a global source since `before`, and it was not another thread."""
+    if (now := global_marks()) != before and (threading.active_count() == 1 or _mentions_randomness(cls)):
+        for source, then, mark in zip(("np.random", "the module random", "PyTorch"), before, now, strict=True):
+            if then and then != mark:
+                raise NotNative(f"a hook draws from {source} for all members at once. Use self.member_rng")
+
+
+def _mentions_randomness(cls: type) -> bool:
+    hooks = ("before_physics", "reward_terms", "after_reward", "observe", "is_done", "diagnostics")
+    functions = [vars(base).get(name) for base in cls.__mro__ for name in hooks]
+    used = [function.__code__.co_names for function in functions if inspect.isfunction(function)]
+    return any("member_rng" not in names and any(name.startswith("rand") for name in names) for names in used)

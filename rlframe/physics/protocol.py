@@ -1,0 +1,73 @@
+"""What the engine and a task's hooks ask of the physics, whether that is one simulation or many."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple, Protocol
+
+from rlframe.core.checks import Array
+
+MAX_SANE = 1e6  # A position or velocity beyond this has diverged. MuJoCo itself lets far larger ones pass.
+
+
+class Physics(Protocol):
+    """What hooks get as `data`: an `MjData`, or in a native batch its fields with a leading axis on each.
+
+    These are the usual fields. All others of `MjData` that have a fixed size are there too, and so are the named
+    elements, such as `data.body("torso").xpos`.
+    """
+
+    time: Any
+    qpos: Array
+    qvel: Array
+    ctrl: Array
+    xfrc_applied: Array
+    xpos: Array
+    xmat: Array
+    site_xpos: Array
+    subtree_com: Array
+    subtree_linvel: Array
+    cfrc_ext: Array
+    sensordata: Array
+
+    def __getattr__(self, name: str) -> Any: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Rules:
+    """What a task asks of its physics."""
+
+    has_dynamics: bool = True
+    refreshes: bool = True  # False leaves the derived fields as `mj_step` does.
+    varying: tuple[str, ...] = ()  # The model's fields in which members differ.
+    constant_inputs: tuple[str, ...] = ()  # Those of them from which MuJoCo derives constants.
+    keyframe: int | None = None
+
+
+class Divergence(NamedTuple):
+    """Which simulations have diverged in a step, and the state of all from before it."""
+
+    mask: Any
+    qpos: Array
+    qvel: Array
+
+
+class Simulator(Protocol):
+    """Steps one simulation (simulation.py), or some rows of many (native.py), whose arrays have a leading axis."""
+
+    @property
+    def data(self) -> Physics: ...
+
+    def advance(self, controls: Array, substeps: int, rules: Rules) -> Divergence | None:
+        """Apply `controls` for `substeps` steps. Simulations that diverge must then be restarted."""
+
+    def restart(self, qpos: Array, qvel: Array, rules: Rules, only: Any = None) -> None:
+        """Start afresh from this state, at time zero and with a cold solver: all, or those in the mask `only`."""
+
+
+class NotNative(ValueError):
+    """A native batch cannot run this class or model exactly. The message names the cause and the cure."""
+
+
+def is_sane(qpos: Array, qvel: Array) -> bool:
+    """False if one simulation's state is not finite, or far too large."""
+    return math.hypot(*qpos.tolist(), *qvel.tolist()) < MAX_SANE
