@@ -21,7 +21,12 @@ TEST_FOLDERS = sorted({path.parent for path in TESTS.glob("**/test_*.py")})
 
 def child_environment(**changes):
     """Children import the test modules, and pick their OpenGL backend for themselves. None unsets a variable."""
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, TEST_FOLDERS)), "PYOPENGL_PLATFORM": None, **changes}
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(map(str, TEST_FOLDERS)),
+        "PYOPENGL_PLATFORM": None,
+        **changes,
+    }
     return {name: value for name, value in environment.items() if value is not None}
 
 

@@ -105,12 +105,12 @@ class NestedField(Serializable):
 
     def encode(self, value: Any, batch: tuple[int, ...] = ()) -> Array:
         rows = np.zeros(batch, self.dtype)
-        for i, (part, given) in enumerate(zip(self.parts, self.space._split(value), strict=True)):
+        for i, (part, given) in enumerate(zip(self.parts, self.space.split(value), strict=True)):
             rows[f"f{i}"] = part.encode(given, batch)
         return rows
 
     def decode(self, rows: Array) -> Any:
-        return self.space._join(part.decode(rows[f"f{i}"].copy()) for i, part in enumerate(self.parts))
+        return self.space.join(part.decode(rows[f"f{i}"].copy()) for i, part in enumerate(self.parts))
 
 
 def field_for(name: str, space: Space, dtype: Any) -> Any:

@@ -11,24 +11,26 @@ from rlframe.spaces.box import Box
 
 
 class _Composite(Space):
-    """Subclasses say how an element is taken apart (`_split`) and put together (`_join`)."""
+    """Subclasses say how an element is taken apart (`split`) and put together (`join`)."""
 
     def __init__(self, components: Iterable[Space]) -> None:
         self.components = tuple(components)
         if not self.components or not all(isinstance(part, Space) for part in self.components):
             raise TypeError(f"{type(self).__name__} needs one or more spaces, got {self.components}")
 
-    def _split(self, x: Any) -> list[Any]:
+    def split(self, x: Any) -> list[Any]:
+        """The parts of the element `x`, in the order of `components`."""
         raise NotImplementedError
 
-    def _join(self, parts: Iterable[Any]) -> Any:
+    def join(self, parts: Iterable[Any]) -> Any:
+        """The element that has these `parts`."""
         raise NotImplementedError
 
     def _pairs(self, x: Any) -> Iterable[tuple[Space, Any]]:
-        return zip(self.components, self._split(x), strict=True)
+        return zip(self.components, self.split(x), strict=True)
 
     def _draw(self, rng: np.random.Generator) -> Any:
-        return self._join(space._draw(rng) for space in self.components)
+        return self.join(space._draw(rng) for space in self.components)
 
     def contains(self, x: Any) -> bool:
         try:
@@ -37,7 +39,7 @@ class _Composite(Space):
             return False
 
     def checked(self, name: str, x: Any, batch: tuple[int, ...] = ()) -> Any:
-        return self._join(space.checked(name, part, batch) for space, part in self._pairs(x))
+        return self.join(space.checked(name, part, batch) for space, part in self._pairs(x))
 
     @property
     def flat_dim(self) -> int:
@@ -52,16 +54,16 @@ class _Composite(Space):
         """`xs` is a list of elements, or one element whose leaves have a leading axis, as a batch gives."""
         stacked = isinstance(xs, Mapping) or (isinstance(xs, tuple) and not (xs and all(map(self.contains, xs))))
         if stacked:
-            columns = self._split(xs)
+            columns = self.split(xs)
         else:
-            rows = [self._split(x) for x in xs]
+            rows = [self.split(x) for x in xs]
             columns = [[row[i] for row in rows] for i in range(len(self.components))]
         return np.hstack([space.flatten_n(column) for space, column in zip(self.components, columns, strict=True)])
 
     def unflatten(self, x: Any) -> Any:
         ends = np.cumsum([space.flat_dim for space in self.components])
         parts = np.split(self._matrix([x])[0], ends[:-1])
-        return self._join(
+        return self.join(
             space.unflatten(part.astype(space.dtype) if isinstance(space, Box) else part)
             for space, part in zip(self.components, parts, strict=True)
         )
@@ -70,7 +72,7 @@ class _Composite(Space):
         return [self.unflatten(x) for x in self._matrix(xs)]
 
     def __eq__(self, other: Any) -> bool:
-        return type(other) is type(self) and self._join(self.components) == other._join(other.components)
+        return type(other) is type(self) and self.join(self.components) == other.join(other.components)
 
     def __hash__(self) -> int:
         return hash(frozenset(self.components))
@@ -83,12 +85,12 @@ class Product(_Composite):
         listed = len(components) == 1 and isinstance(components[0], list | tuple)
         super().__init__(components[0] if listed else components)
 
-    def _split(self, x: Any) -> list[Any]:
+    def split(self, x: Any) -> list[Any]:
         if not isinstance(x, tuple | list) or len(x) != len(self.components):
             raise ValueError(f"An element of {self} is a tuple of {len(self.components)} values, got {x!r}")
         return list(x)
 
-    def _join(self, parts: Iterable[Any]) -> tuple[Any, ...]:
+    def join(self, parts: Iterable[Any]) -> tuple[Any, ...]:
         return tuple(parts)
 
     def __getitem__(self, index: int) -> Space:
@@ -105,12 +107,12 @@ class Dict(_Composite):
         self.spaces: dict[str, Space] = dict(spaces, **more)
         super().__init__(self.spaces.values())
 
-    def _split(self, x: Any) -> list[Any]:
+    def split(self, x: Any) -> list[Any]:
         if not isinstance(x, Mapping) or x.keys() != self.spaces.keys():
             raise ValueError(f"An element of this Dict has the keys {list(self.spaces)}, got {x!r}")
         return [x[key] for key in self.spaces]
 
-    def _join(self, parts: Iterable[Any]) -> dict[str, Any]:
+    def join(self, parts: Iterable[Any]) -> dict[str, Any]:
         return dict(zip(self.spaces, parts, strict=True))
 
     def __getitem__(self, key: str) -> Space:
