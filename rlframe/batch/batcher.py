@@ -3,13 +3,13 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlframe.batch import placement
+from rlframe.batch import chosen, placement
 from rlframe.batch.backends import Backend, LocalBackend
 from rlframe.batch.members import Members, active_actions, widened
 from rlframe.batch.recipe import Recipe, member_seeds, seed_among
@@ -116,10 +116,21 @@ class EnvBatcher(Env):
         self._workers = workers
         old.release()
 
-    def seed(self, seed: int | None = None) -> None:
-        seed = resolve_seed(seed)
-        super().seed(seed)
-        self._run_split("seed", member_seeds(seed, self.n))
+    def seed(self, seed: int | Sequence[int | None] | Array | None = None) -> None:
+        """Derive all members' seeds from one number, or give each its own from a list, where None keeps its stream."""
+        if not isinstance(seed, list | tuple | range) and np.ndim(seed) != 1:  # type: ignore[arg-type]
+            seed = resolve_seed(seed)
+            super().seed(seed)
+            self._run_split("seed", member_seeds(seed, self.n))
+            return
+        seeds = {
+            index: resolve_seed(own) for index, own in enumerate(self._per_member("seed", seed)) if own is not None
+        }
+        if len(seeds) == self.n:
+            super().seed(member_seeds(seeds[0], 1)[0])  # So that the batch's own stream is not member 0's.
+            self._run_split("seed", list(seeds.values()))
+        elif seeds:
+            chosen.seed(self, seeds)
 
     def reset(self, **kwargs: object) -> Tree:
         """Start a new episode in all members, and return their observations. Each keyword has one value per member."""
