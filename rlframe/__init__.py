@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from rlframe import saved_names, spaces
+from rlframe import saved_names, spaces, v5
 from rlframe.adapters.to_gym import to_gym
 from rlframe.adapters.to_gymnasium import register_tasks, to_gymnasium
 from rlframe.adapters.to_torch import ToTorch
 from rlframe.batch import EnvBatcher, MemberError
+from rlframe.catalog import make
 from rlframe.checkpoint import Checkpointer, CheckpointError, load, save
 from rlframe.engine.member_rng import MemberRng
 from rlframe.engine.mujoco_env import MujocoEnv
@@ -108,6 +109,7 @@ __all__ = [
     "check_resume",
     "create_env",
     "load",
+    "make",
     "normalize",
     "postprocess_observation",
     "preprocess_observation",
@@ -118,6 +120,7 @@ __all__ = [
     "spaces",
     "to_gym",
     "to_gymnasium",
+    "v5",
 ]
 
 

@@ -74,6 +74,8 @@ ENVS = {
     "RoughAnt": hooked.RoughAnt,
     "batch-RoughAnt": lambda: rl.EnvBatcher(hooked.RoughAnt, n=3, auto_reset=True, max_path_length=7),
     "batch-Lagging": lambda: rl.EnvBatcher(hooked.Lagging, n=2),
+    **{name: functools.partial(rl.make, name) for name in rl.v5.TASKS},
+    "batch-Ant-v5": lambda: rl.make("Ant-v5", 3, auto_reset=True, max_path_length=7),
     "MjSpec": lambda: rl.HopperEnv(file_path=mujoco.MjSpec.from_file(str(ROOT / "assets/hopper.xml"))),
     "batch-serial": lambda: rl.EnvBatcher(subjects.GlobalNoise, n=3, auto_reset=True),
     "batch-process": lambda: rl.EnvBatcher(subjects.GoalAnt, n=2, auto_reset=True, backend="process", workers=1),

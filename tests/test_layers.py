@@ -41,7 +41,7 @@ def test_a_package_imports_only_from_its_own_row_and_those_above_and_nothing_pri
         for top, *rest in imports(path) if package_of(path) == package else ():
             if top == "rlframe" and rest and rest[0] != package:
                 assert depth.get(rest[0], depth["cli"]) <= depth[package], (path, rest)
-                assert not any(name.startswith("_") for name in rest), (path, rest)
+                assert not any(re.match("_[^_]", name) for name in rest), (path, rest)
 
 
 def test_private_attributes_are_used_only_by_their_own_package_or_by_subclasses():

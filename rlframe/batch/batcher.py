@@ -253,6 +253,15 @@ class EnvBatcher(Env):
         finally:
             self.auto_reset, self._dones, self._zero_observation = auto_reset, np.ones(self.n, bool), None
 
+    def reset_infos(self, mask: ArrayLike) -> Info:
+        """The `reset_info()` of the members in `mask`, which have just been reset. Other rows are zero."""
+        ids = row_mask("mask", mask, self.n).nonzero()[0]
+        parts = self._run_on_rows("reset_infos", ids, lambda own, _: (own,))
+        if len(parts) != 1:
+            sizes = np.diff(ids.searchsorted(self._backend.bounds))
+            parts = [trees.concatenate_infos(parts, sizes[sizes > 0].tolist())]
+        return parts[0] if len(ids) == self.n else trees.spread(parts[0], ids, self.n)
+
     def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
         """Call a method of every member, and return the results."""
         return list(itertools.chain.from_iterable(self._running().run_on_all("call", name, args, kwargs)))

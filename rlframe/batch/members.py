@@ -59,6 +59,9 @@ class Members(Serializable):
         """Each row's own `info` from the latest `step`, if the group has them apart."""
         return None
 
+    def reset_infos(self, ids: Array) -> dict[str, Any]:
+        raise NotImplementedError
+
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         raise NotImplementedError
 

@@ -122,6 +122,9 @@ class NativeMembers(Members):
         except NotNative as error:
             raise explained(error, self.crowd.task)  # noqa: B904 (it is the same error)
 
+    def reset_infos(self, ids: Array) -> dict[str, Any]:
+        return self.crowd.reset_infos(ids, self._member_scope)
+
     def _member_scope(self) -> contextlib.AbstractContextManager[Callable[[int], None]]:
         return _NO_SCOPE if self.crowd.plan.is_ours else self._as_each_member()
 

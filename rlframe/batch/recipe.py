@@ -21,7 +21,7 @@ from rlframe.env.base import Env, seed_env
 from rlframe.physics.protocol import NotNative
 from rlframe.serializable.table import ATOMS
 from rlframe.suites.gym import saving
-from rlframe.tasks.registry import TASKS
+from rlframe.tasks.registry import NAMED
 
 MIN_SECONDS_FOR_PROCESSES = 1e-3  # Per step of the whole batch. A round trip to the workers costs a fifth of that.
 
@@ -55,7 +55,7 @@ class Recipe:
         def member(index: int) -> Member:
             return made if index == start else self.member(index)
 
-        if native is not False and self.env_class in TASKS.values():
+        if native is not False and self.env_class in NAMED.values():
             return NativeMembers.alike(start, made.env, self.seeds[start:stop])
         wanted = False if native is None and not is_batched(self.env_class) else native
         return grouped(member, start, stop, wanted, are_new=True)

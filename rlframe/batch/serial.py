@@ -14,7 +14,7 @@ from rlframe.core import trees
 from rlframe.core.checks import Array
 from rlframe.core.trees import Info, Tree
 from rlframe.env.base import Step, close_env, defined_no_later, seed_env
-from rlframe.env.proxy import ProxyEnv
+from rlframe.env.proxy import ProxyEnv, reset_info
 
 T = TypeVar("T")
 
@@ -63,6 +63,9 @@ class SerialMembers(Members):
 
     def latest_infos(self) -> list[Info] | None:
         return self._infos
+
+    def reset_infos(self, ids: Array) -> dict[str, Any]:
+        return trees.stack_infos(self._each(ids, lambda env, _: reset_info(env)))
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         def call_one(env: Any, _: int) -> Any:

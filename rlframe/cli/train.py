@@ -10,13 +10,13 @@ from tqdm import tqdm
 from rlframe.batch.placement import BACKENDS
 from rlframe.checkpoint import Checkpointer
 from rlframe.cli import options
-from rlframe.tasks.registry import TASKS
+from rlframe.tasks.registry import NAMED
 from rlframe.train import progress, tasks
 from rlframe.train.random_search import RandomSearch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK", help=f"{', '.join(TASKS)}, gym:ID or module:Class")
+    parser.add_argument("task", metavar="TASK", help=f"{', '.join(NAMED)}, gym:ID or module:Class")
     parser.add_argument("--dir", type=options.path, required=True, help="the run's folder")
     parser.add_argument("--iterations", type=options.whole_number(1), help="default: the task's budget of env steps")
     parser.add_argument("--seed", type=options.whole_number(0), help="default: the run's own, and 0 for a new one")

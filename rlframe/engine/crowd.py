@@ -113,6 +113,10 @@ class Crowd(Serializable):
             order.reset, ids, scope, init_states, {k: v for k, v in arguments.items() if k != "init_state"}
         )
 
+    def reset_infos(self, ids: Array, scope: MemberScope) -> dict[str, Array]:
+        """`reset_info` of the members `ids`."""
+        return self._run(lambda cast: cast.entries(self.task.reset_diagnostics(cast.data)), ids, scope)
+
     def checked_starts(self, ids: Array, arguments: Mapping[str, Sequence[Any]]) -> list[Array | None]:
         """Each member's `init_state`. Raises if `reset` would refuse the `arguments`."""
         rows = [{name: values[row] for name, values in arguments.items()} for row in range(len(ids))]

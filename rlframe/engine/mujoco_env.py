@@ -93,8 +93,9 @@ class MujocoEnv(Env):
 
     step_seconds = 5e-5
     frame_skip: int
-    _transient: ClassVar[tuple[str, ...]] = ("_members", "_engine_plan")
+    _transient: ClassVar[tuple[str, ...]] = ("_members", "_engine_plan", "_last_position")
     _divergences = 0
+    _last_position: Any = 0.0
     _start_key: int | None = None
     _members: Any = None  # Whom this env stands for while a native batch runs its hooks (together.py).
 
@@ -182,7 +183,7 @@ class MujocoEnv(Env):
         except AttributeError:  # It needs something that `reset` sets.
             with global_state_kept():
                 observation = copy.deepcopy(self).reset()
-        return _space_around(observation)
+        return _space_around(observation, self._observation_bound())
 
     @default
     def action_bounds(self) -> tuple[Array, Array]:
@@ -195,15 +196,17 @@ class MujocoEnv(Env):
     @_default
     def initial_state(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """Hook: one member's `(qpos, qvel)` to start an episode from, drawn from `rng`."""
-        model = self._sim.model
-        return self._perturbed_start(rng.standard_normal(model.nq + model.nv))
+        return self._perturbed_start(self._start_noise(rng))
 
     def before_physics(self, data: Physics, action: Array) -> Array:
         """Hook: the controls for `action`. It may also write `data`'s state, such as applied forces or velocities."""
         return action
 
     def reward_terms(self, data: Physics, action: Array) -> Mapping[str, ArrayLike]:
-        """Hook: the named parts of the reward, at the state after the step. They are summed, and listed in `info`."""
+        """Hook: the named parts of the reward, at the state after the step. They are summed, and listed in `info`.
+
+        A part under the key None is not listed.
+        """
         return {}
 
     def after_reward(self, data: Physics, action: Array) -> None:
@@ -220,6 +223,14 @@ class MujocoEnv(Env):
     def diagnostics(self, data: Physics) -> Mapping[str, ArrayLike]:
         """Hook: more entries for `info`, which are not summed into the reward."""
         return {}
+
+    def reset_diagnostics(self, data: Physics) -> Mapping[str, ArrayLike]:
+        """Hook: the `info` of a reset, which Gymnasium's adapters return."""
+        return {}
+
+    def reset_info(self) -> dict[str, Any]:
+        """What `reset_diagnostics` gives for the present state."""
+        return Single.entries(self.reset_diagnostics(self._physics()))
 
     def reset(self, init_state: ArrayLike | None = None, **attributes: Any) -> Any:
         """Start an episode, and return its first observation.
@@ -384,8 +395,20 @@ class MujocoEnv(Env):
             )
         return np.concatenate([given, rest])
 
+    def _start_noise(self, rng: np.random.Generator) -> Array:
+        """One member's draws for the default start."""
+        model = self._sim.model
+        return rng.standard_normal(model.nq + model.nv)
+
+    def _position_to_note(self) -> Callable[[Physics], Array] | None:
+        """For tasks that reward a velocity as a difference of positions."""
+        return None
+
+    def _observation_bound(self) -> float:
+        return BIG
+
     def _perturbed_start(self, noise: Array) -> tuple[Array, Array]:
-        """The default start for standard normal `noise`, which may have a leading axis."""
+        """The default start for `noise`, which may have a leading axis."""
         nq = self._sim.model.nq
         qpos = np.asarray(self.init_qpos).ravel() + POSITION_NOISE * noise[..., :nq]
         return qpos, np.asarray(self.init_qvel).ravel() + VELOCITY_NOISE * noise[..., nq:]
@@ -429,7 +452,7 @@ def _key_index(model: mujoco.MjModel, keyframe: str | None) -> int | None:
     return None if keyframe is None else names.index(keyframe)
 
 
-def _space_around(observation: Any) -> Space:
+def _space_around(observation: Any, bound: float) -> Space:
     if isinstance(observation, dict):
-        return Dict({name: _space_around(part) for name, part in observation.items()})
-    return Box(-BIG, BIG, np.shape(observation))
+        return Dict({name: _space_around(part, bound) for name, part in observation.items()})
+    return Box(-bound, bound, np.shape(observation))

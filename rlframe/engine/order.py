@@ -10,7 +10,7 @@ from rlframe.core import trees
 from rlframe.core.checks import Array, all_finite, finite_array
 from rlframe.engine.plan import Plan
 from rlframe.env.base import Step
-from rlframe.physics.protocol import Divergence, Simulator, is_sane
+from rlframe.physics.protocol import Divergence, Physics, Simulator, is_sane
 
 BIG = 1e6  # The bound of observations.
 
@@ -103,11 +103,8 @@ def step(cast: Cast, action: Any) -> Step:
         cast.keep()
     terms = info
     if plan.diagnostics:
-        entries = cast.entries(task.diagnostics(data))
+        info = with_diagnostics(terms, cast.entries(task.diagnostics(data)))
         cast.keep()
-        if not terms.keys().isdisjoint(entries):
-            raise ValueError(f"diagnostics and reward_terms both give {sorted(terms.keys() & entries.keys())}")
-        info = terms | entries
     result = tuple.__new__(Step, (observation, reward, done, info))
     return result if diverged is None else ended(result, diverged, terms)
 
@@ -115,11 +112,25 @@ def step(cast: Cast, action: Any) -> Step:
 def simulate(cast: Cast, action: Any) -> Any:
     """`before_physics` and the physics. Returns who diverged, or None. Those are put back to where they were."""
     controls = cast.controls(trees.snapshot(action)) if cast.plan.before_physics else action
+    if cast.plan.notes_position:
+        note_position(cast.task, cast.physics.data)
     divergence = cast.physics.advance(cast.noisy(controls), cast.task.frame_skip, cast.plan.rules)
     if divergence is None:
         return None
     recover(cast, divergence)
     return divergence.mask
+
+
+def note_position(task: Any, data: Physics) -> None:
+    """Keep the task's position from just before the physics, for the hooks of this step."""
+    task._last_position = task.position(data).copy()
+
+
+def with_diagnostics(terms: dict[str, Any], entries: dict[str, Any]) -> dict[str, Any]:
+    """A step's `info`."""
+    if not terms.keys().isdisjoint(entries):
+        raise ValueError(f"diagnostics and reward_terms both give {sorted(terms.keys() & entries.keys())}")
+    return terms | entries
 
 
 def recover(cast: Cast, divergence: Divergence) -> None:

@@ -29,9 +29,10 @@ class Plan:
     before_physics: bool
     after_reward: bool
     diagnostics: bool
+    notes_position: bool  # The task wants to know where it was before the physics, whatever its hooks are.
     per_member: tuple[str, ...]
     rules: Rules
-    is_plain: bool  # It has only `observe`, `reward_terms` and `is_done`, and overrides nothing that a step calls.
+    is_plain: bool  # It has no state of its own, and overrides nothing that a step calls.
     is_ours: bool  # rlframe's own hooks keep the rules of a batch, so nothing need watch them.
 
 
@@ -43,10 +44,17 @@ def plan_of(task: Any, base: type, keyframe: int | None) -> Plan:
     rules = Rules(cls.has_dynamics, cls.refresh_after_step, varying, models.constant_inputs(varying), keyframe)
     hooks = {name: _has_hook(task, base, name) for name in OPTIONAL_HOOKS}
     is_ours = names.is_library_class(cls) and not any(map(callable, vars(task).values()))
-    in_a_step = [hooks[name] for name in hooks if name != "new_episode"]
+    in_a_step = [hooks["before_physics"], hooks["after_reward"]]
     overrides = any(inspect.getattr_static(task, name) is not vars(base)[name] for name in _CALLED_BY_A_STEP)
     is_plain = not (any(in_a_step) or overrides or task.per_member)
-    return Plan(**hooks, is_plain=is_plain, per_member=_names(task.per_member), rules=rules, is_ours=is_ours)
+    return Plan(
+        **hooks,
+        notes_position=task._position_to_note() is not None,
+        is_plain=is_plain,
+        per_member=_names(task.per_member),
+        rules=rules,
+        is_ours=is_ours,
+    )
 
 
 def _names(listed: str | tuple[str, ...]) -> tuple[str, ...]:

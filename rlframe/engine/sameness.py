@@ -17,7 +17,7 @@ from rlframe.spaces import Space
 
 OWN_TO_EACH = frozenset(
     {"rng", "_space_rng", "_member_counter", "_sim", "_divergences", arguments.ARGS, arguments.KWARGS}
-    | {"_members", "_engine_plan", "_window"}
+    | {"_members", "_engine_plan", "_window", "_view", "_last_position"}
 )
 _ABSENT = object()
 

@@ -58,11 +58,12 @@ class Single:
                     attributes[name] = self._known[name] = value.copy() if value.ndim else value[()]
 
     @staticmethod
-    def reward(terms: Mapping[str, Any]) -> tuple[float, dict[str, float]]:
+    def reward(terms: Mapping[Any, Any]) -> tuple[float, dict[str, float]]:
         numbers, total = {}, 0.0
         for name, value in terms.items():
             numbers[name] = value = float(value)
             total += value  # Not `sum`, which rounds differently from a batch since Python 3.12.
+        numbers.pop(None, None)
         return total, numbers
 
     def observation(self) -> Any:
@@ -70,8 +71,11 @@ class Single:
 
     flags = bool
 
-    def entries(self, diagnostics: Mapping[str, Any]) -> dict[str, Any]:
-        return trees.map_leaves(_own_value, dict(diagnostics))
+    @staticmethod
+    def entries(diagnostics: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: v if type(v) is np.float64 else trees.map_leaves(_own_value, v) for name, v in diagnostics.items()
+        }
 
     def starts(self, init_state: Array | None, keywords: Mapping[str, Any]) -> tuple[Array, Array]:
         return order.begin_episode(self, init_state, keywords)
@@ -91,11 +95,15 @@ def plain_step(task: Any, plan: Plan, action: Array) -> Step:
         task._checked_action(action)  # It raises.
     if not plan.is_ours:
         action = action.copy()
+    if plan.notes_position:
+        order.note_position(task, data)
     if divergence := sim.advance(action, task.frame_skip, plan.rules):
         task._divergences += 1
         order.recover(Single(task, plan), divergence)
     reward, terms = Single.reward(task.reward_terms(data, action))
-    result = tuple.__new__(Step, (task.get_current_obs(), reward, bool(task.is_done(data)), terms))
+    observation, done = task.get_current_obs(), bool(task.is_done(data))
+    info = order.with_diagnostics(terms, Single.entries(task.diagnostics(data))) if plan.diagnostics else terms
+    result = tuple.__new__(Step, (observation, reward, done, info))
     return order.ended(result, True, terms) if divergence else result
 
 

@@ -126,11 +126,12 @@ class Together:
                 rows = rows if rows.shape == shown.shape else np.broadcast_to(rows, shown.shape).copy()
                 attributes[name] = self._shown[name] = rows
 
-    def reward(self, terms: Mapping[str, Any]) -> tuple[Array, dict[str, Array]]:
+    def reward(self, terms: Mapping[Any, Any]) -> tuple[Array, dict[str, Array]]:
         numbers, total = {}, np.zeros(self.size)
         for name, value in terms.items():
             numbers[name] = rows = self._one_each("reward_terms", value, FLOAT64)
             total += rows
+        numbers.pop(None, None)
         return total, numbers
 
     def observation(self) -> Any:
@@ -143,19 +144,20 @@ class Together:
         return self._one_each("is_done", done, np.bool_)
 
     def entries(self, diagnostics: Mapping[str, Any]) -> dict[str, Any]:
-        def entry(value: Any) -> Array:
-            rows = numbers_of("An entry of diagnostics", value)
-            return self._rows("diagnostics", rows) if rows.ndim else rows.repeat(self.size)
+        return {name: self._entry(value) for name, value in diagnostics.items()}
 
-        return trees.map_leaves(entry, dict(diagnostics))
+    def _entry(self, value: Any) -> Any:
+        if isinstance(value, dict | tuple):
+            return trees.map_leaves(self._entry, value)
+        rows = value.copy() if type(value) is np.ndarray else numbers_of("An entry of diagnostics", value)
+        return self._rows("diagnostics", rows) if rows.ndim else rows.repeat(self.size)
 
     def starts(self, init_state: Sequence[Array | None] | None, keywords: Mapping[str, Any]) -> tuple[Array, Array]:
         """`init_state` and each keyword have one value per member."""
         task, plan, crowd = self.task, self.plan, self.crowd
         is_default = getattr(task.initial_state, "is_default", False)
         if is_default and not (init_state or plan.new_episode or plan.per_member):
-            model = task._sim.model
-            return task._perturbed_start(self._standard_normal(model.nq + model.nv))
+            return task._perturbed_start(np.array([task._start_noise(crowd.rngs[index]) for index in self._indices()]))
         starts, values = [], {name: list[Any]() for name in plan.per_member}
         try:
             with self._scope() as enter:

@@ -229,3 +229,8 @@ def _is_method_of(wrapper: ProxyEnv, frame: FrameType) -> bool:
         return False
     first_argument = frame.f_code.co_varnames[0] if frame.f_code.co_argcount else "self"
     return frame.f_locals.get("self", frame.f_locals.get(first_argument)) is wrapper
+
+
+def reset_info(env: object) -> dict[str, Any]:
+    """The `info` of `env`'s latest reset, from the outermost layer that has the method `reset_info`."""
+    return next((layer.reset_info() for layer in layers(env) if callable(getattr(type(layer), "reset_info", None))), {})

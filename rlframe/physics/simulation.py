@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import mujoco
@@ -139,9 +140,11 @@ class Simulation(Serializable):
     def _constant_inputs(self, rules: Rules) -> list[bytes]:
         return [np.asarray(self.field(name)).tobytes() for name in rules.constant_inputs]
 
-    def draw(self, width: int, height: int, camera: Any) -> np.ndarray:
+    def draw(self, width: int, height: int, camera: Any, flags: Mapping[int, bool] | None = None) -> np.ndarray:
         if self._renderer is None or self._renderer.model is not self.model:
             self._renderer = Renderer(self.model)
+        for flag, value in (flags or {}).items():
+            self._renderer.options.flags[flag] = value
         return self._renderer.draw(self.data, width, height, camera)
 
     def close(self) -> None:

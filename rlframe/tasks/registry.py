@@ -1,6 +1,7 @@
-"""The five robots by name."""
+"""The tasks by name."""
 
 from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.tasks import v5
 from rlframe.tasks.rllab.ant import AntEnv
 from rlframe.tasks.rllab.half_cheetah import HalfCheetahEnv
 from rlframe.tasks.rllab.hopper import HopperEnv
@@ -16,3 +17,14 @@ TASKS: dict[str, type[MujocoEnv]] = {
     "simple-humanoid": SimpleHumanoidEnv,
     "inverted-double-pendulum": InvertedDoublePendulumEnv,
 }
+"""rllab's tasks."""
+
+NAMED: dict[str, type[MujocoEnv]] = {**TASKS, **v5.TASKS}
+SHORT_NAMES = {"cheetah": "half-cheetah", "humanoid": "simple-humanoid", "pendulum": "inverted-double-pendulum"}
+
+
+def time_limit_of(maker: object) -> int | None:
+    """The steps of an episode of one of these tasks, or of a subclass. None for anything else."""
+    if isinstance(maker, type) and issubclass(maker, v5.V5Env):
+        return maker.time_limit
+    return EPISODE_STEPS if isinstance(maker, type) and issubclass(maker, tuple(TASKS.values())) else None

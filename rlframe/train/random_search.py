@@ -15,7 +15,7 @@ from rlframe.core.randomness import make_rng
 from rlframe.env.paths import Path, step_limit
 from rlframe.serializable import Serializable
 from rlframe.spaces import Space
-from rlframe.tasks.registry import EPISODE_STEPS
+from rlframe.tasks.registry import EPISODE_STEPS, time_limit_of
 from rlframe.train import tasks
 from rlframe.train.policy import LinearPolicy
 from rlframe.wrappers.stats import RunningMeanVar
@@ -25,14 +25,15 @@ MIN_STD = 1e-4  # An observation that varies less than this is taken to be const
 
 
 class RandomSearch(Serializable):
-    """Trains a linear policy on `task`: one of the five names, "gym:ID" or "module:Class"."""
+    """Trains a linear policy on `task`: any name that `make` takes."""
 
     def __init__(self, task: str, seed: int = 0, *, backend: str = "auto", workers: int | None = None) -> None:
         self.task = tasks.canonical_name(task)
         self.seed = seed
         self.settings = tasks.SETTINGS.get(self.task, tasks.SearchSettings())
         self.rng = make_rng(seed)
-        make_batch = functools.partial(EnvBatcher, *tasks.env_maker(self.task), max_path_length=EPISODE_STEPS)
+        maker, args = tasks.env_maker(self.task)
+        make_batch = functools.partial(EnvBatcher, maker, args, max_path_length=time_limit_of(maker) or EPISODE_STEPS)
         first, second = self.rng.integers(2**63, size=2)
         self.explorers = make_batch(n=2 * self.settings.directions, seed=first, backend=backend, workers=workers)
         self.evaluators = make_batch(n=EVALUATION_EPISODES, seed=second)

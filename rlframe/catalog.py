@@ -1,0 +1,100 @@
+"""From the name of a task to its env."""
+
+import difflib
+import importlib
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from rlframe.batch import EnvBatcher
+from rlframe.core.checks import optional_count
+from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.env.base import seed_env
+from rlframe.env.clock import step_limit
+from rlframe.suites.gym.gym_env import GymEnv
+from rlframe.tasks.registry import NAMED, SHORT_NAMES, time_limit_of
+from rlframe.wrappers.time_limit import TimeLimit
+
+BATCH_KEYWORDS = ("auto_reset", "backend", "workers")
+
+
+def make(
+    task: str, n: int | None = None, *, seed: int | None = None, max_path_length: float | None = None, **kwargs: Any
+) -> Any:
+    """The env of a task, or a batch of them, whose `step` sets `done` at the task's time limit.
+
+    Args:
+        task: A name such as "hopper" or "Hopper-v5", or "gym:ID", "module:Class" or "file.py:Class".
+        n: The number of members of an `EnvBatcher`. None gives one env.
+        seed: The env's or the batch's. Without it, one is drawn from the global `np.random`.
+        max_path_length: In place of the task's own limit. `math.inf` means none.
+        **kwargs: `auto_reset`, `backend` and `workers` go to the batch, and all others to the env's constructor.
+    """
+    maker, args = env_maker(canonical_name(task))
+    limit = time_limit_of(maker) if max_path_length is None else optional_count("max_path_length", max_path_length)
+    for_batch = {name: kwargs.pop(name) for name in BATCH_KEYWORDS if name in kwargs}
+    if maker is GymEnv:
+        kwargs["seed"] = None  # Its own default is 1.
+        if max_path_length is not None:
+            kwargs["max_episode_steps"] = limit or -1
+    if n is not None:
+        batch = EnvBatcher(maker, args, kwargs, n, seed=seed, max_path_length=limit, **for_batch)
+        batch.max_path_length = limit if max_path_length is not None else batch.horizon
+        return batch
+    if for_batch:
+        raise TypeError(f"{', '.join(for_batch)} can only be given for a batch: pass n too")
+    takes_seed = seed is not None and _takes_seed(maker)
+    env = maker(*args, **kwargs | ({"seed": seed} if takes_seed else {}))
+    if seed is not None and not takes_seed:
+        seed_env(env, seed)
+    limit = limit if max_path_length is not None else step_limit(env, limit)
+    return env if limit is None else TimeLimit(env, limit)
+
+
+def _takes_seed(maker: Callable[..., object]) -> bool:
+    parameters = inspect.signature(maker).parameters
+    passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return "seed" in parameters or (passes_on and isinstance(maker, type) and issubclass(maker, MujocoEnv))
+
+
+def canonical_name(task: str) -> str:
+    """The usual spelling of one of our tasks. "gym:ID" and "module:Class" stay as they are."""
+    if not isinstance(task, str):
+        raise TypeError(f"task must be a name such as 'Hopper-v5', got {task!r}. For a class, see EnvBatcher.")
+    if ":" in task:
+        return task.strip()
+    known = {_plain(name): name for name in NAMED} | SHORT_NAMES
+    if _plain(task) in known:
+        return known[_plain(task)]
+    close = difflib.get_close_matches(_plain(task), known, n=1)
+    hint = f"Did you mean {known[close[0]]}?" if close else f"Choose {', '.join(NAMED)}, gym:ID or module:Class."
+    if re.search(r"-v\d+$", task):
+        hint += f" For Gymnasium's own env, write gym:{task}."
+    raise ValueError(f"Unknown task {task!r}. {hint}")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower()).removesuffix("env")
+
+
+def env_maker(task: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """What makes the env of a canonical `task`, and its arguments."""
+    if task in NAMED:
+        return NAMED[task], ()
+    source, _, name = task.partition(":")
+    if source == "gym":
+        return GymEnv, (name,)
+    folder, module_name = os.path.split(source.removesuffix(".py"))
+    if os.path.abspath(folder) not in sys.path:
+        sys.path.insert(0, os.path.abspath(folder))
+    try:
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise ValueError(f"Cannot import {source} for the task {task}: {type(error).__name__}: {error}") from error
+    if not callable(maker := getattr(module, name, None)):
+        close = difflib.get_close_matches(name, dir(module), n=1)
+        raise ValueError(f"{source} has no class {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
+    return maker, ()

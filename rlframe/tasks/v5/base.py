@@ -1,0 +1,153 @@
+"""What the eleven tasks share: Gymnasium's model files, keywords, spaces, start and camera."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, TypeAlias
+
+import gymnasium
+import mujoco
+import numpy as np
+
+from rlframe.core.checks import Array, all_true, count
+from rlframe.engine.mujoco_env import Model, MujocoEnv
+from rlframe.engine.terms import sum_of_squares
+from rlframe.env.base import cached
+from rlframe.physics.protocol import Physics
+from rlframe.spaces import Box
+
+Range: TypeAlias = tuple[float, float]
+Camera: TypeAlias = Mapping[str, Any] | None
+"""Fields of an `MjvCamera`, such as "distance"."""
+
+Terms: TypeAlias = dict[Any, Any]
+
+MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
+
+
+class V5Env(MujocoEnv):
+    """The base of the v5 tasks. Like all rlframe's envs they go on past the time limit: `rlframe.make` adds that.
+
+    Args:
+        xml_file: The name of one of Gymnasium's models, or your own model. A subclass's `FILE` takes a name's place.
+        frame_skip: Physics steps per step.
+        default_camera_config: The view of a model that has no camera named "track".
+        render_mode: Kept for Gymnasium's adapters. `render` takes its own `mode`.
+        width, height, camera_id, camera_name: The defaults of `render`.
+        max_geom, visual_options: Accepted as Gymnasium does. The second sets flags of `MjvOption`.
+        **kwargs: `MujocoEnv`'s keywords.
+    """
+
+    time_limit: ClassVar[int] = 1000
+    """The steps of an episode under Gymnasium's id."""
+
+    refresh_after_step = False
+    reset_noise_scale: float
+    _transient = ("_view",)
+    _view: mujoco.MjvCamera | None = None
+    _normal_velocities: ClassVar[bool] = False  # At a reset. Otherwise they are uniform, as the positions are.
+
+    def __init__(
+        self,
+        xml_file: Model,
+        frame_skip: int,
+        default_camera_config: Camera = None,
+        *,
+        render_mode: str | None = None,
+        width: int = 480,
+        height: int = 480,
+        camera_id: int | None = None,
+        camera_name: str | None = None,
+        max_geom: int = 1000,
+        visual_options: Mapping[int, bool] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if camera_id is not None and camera_name is not None:
+            raise ValueError(f"Give camera_id or camera_name, not both: got {camera_id} and {camera_name!r}")
+        self.render_mode, self.width, self.height = render_mode, count("width", width), count("height", height)
+        self.camera_id, self.camera_name = camera_id, camera_name
+        self.default_camera_config, self.visual_options = dict(default_camera_config or {}), dict(visual_options or {})
+        if isinstance(xml_file, str) and xml_file in os.listdir(MODELS):
+            kwargs.setdefault("file_path", None if self.FILE else MODELS / xml_file)
+        super().__init__(kwargs.pop("file_path", xml_file), frame_skip=frame_skip, **kwargs)
+
+    @cached
+    def action_space(self) -> Box:
+        """The actuators' ranges, as float32."""
+        return Box(*self._sim.model.actuator_ctrlrange.astype(np.float32).T)
+
+    def position(self, data: Physics) -> Array:
+        """The place whose velocity is rewarded, in the tasks that have one."""
+        raise NotImplementedError
+
+    def velocity(self, data: Physics) -> Any:
+        """How fast the task's `position` has moved in the present step."""
+        return (self.position(data) - self._last_position) / self.dt
+
+    def draw(self, width: int | None = None, height: int | None = None, camera: Any = None) -> Array:
+        """An RGB image. By default it has the constructor's size and camera."""
+        view = self._camera() if camera is None else camera
+        return self._sim.draw(width or self.width, height or self.height, view, self.visual_options)
+
+    def _position_to_note(self) -> Callable[[Physics], Array] | None:
+        return None if type(self).position is V5Env.position else self.position
+
+    def _camera(self) -> int | mujoco.MjvCamera:
+        model, index = self._sim.model, self.camera_id
+        if index is None:
+            index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, self.camera_name or "track")
+        if index >= 0:
+            return index
+        if self._view is None:  # As in Gymnasium, the first frame decides where it looks.
+            self._view = view = mujoco.MjvCamera()
+            view.lookat, view.distance = np.median(self._sim.data.geom_xpos, axis=0), model.stat.extent
+            for name, value in self.default_camera_config.items():
+                setattr(view, name, value)
+        return self._view
+
+    def _adopt_model(self, key: int | None) -> None:
+        super()._adopt_model(key)
+        if key is None:  # The ant's file has an `init_qpos`, which Gymnasium does not read.
+            self.init_qpos = self._sim.model.qpos0.copy()
+            MujocoEnv.set_state(self, self.init_qpos, self.init_qvel)
+
+    def _observation_bound(self) -> float:
+        return np.inf
+
+    def _start_noise(self, rng: np.random.Generator) -> Array:
+        scale, nq, nv = self.reset_noise_scale, len(self.init_qpos), len(self.init_qvel)
+        if self._normal_velocities:
+            return np.concatenate([rng.uniform(-scale, scale, nq), scale * rng.standard_normal(nv)])
+        return rng.uniform(-scale, scale, nq + nv)
+
+    def _perturbed_start(self, noise: Array) -> tuple[Array, Array]:
+        nq = len(self.init_qpos)
+        return self.init_qpos + noise[..., :nq], self.init_qvel + noise[..., nq:]
+
+
+def norm(vectors: Array) -> Array:
+    """Their lengths, along the last axis."""
+    return np.sqrt(sum_of_squares(vectors))
+
+
+def flat_without_world(field: Array) -> Array:
+    """The rows of all bodies but the world, one after the other."""
+    return field[..., 1:, :].reshape(*field.shape[:-2], -1)
+
+
+def between(value: Any, bounds: Range) -> Any:
+    """Whether `value` lies strictly within `bounds`."""
+    return (bounds[0] < value) & (value < bounds[1])
+
+
+def all_between(values: Array, bounds: Range) -> Any:
+    """Whether all values in the last axis lie strictly within `bounds`. Mostly those of all members do."""
+    if values.ndim == 1:
+        return bounds[0] < min(numbers := values.tolist()) and max(numbers) < bounds[1]
+    return all_true(inside := between(values, bounds)) or inside.all(axis=-1)
+
+
+def ground_position(data: Physics) -> Terms:
+    """The entries of `info` that say where on the floor the robot's root is."""
+    root = data.qpos[..., :2]
+    return {"x_position": root.T[0], "y_position": root.T[1], "distance_from_origin": norm(root)}

@@ -1,0 +1,52 @@
+from typing import Any
+
+import numpy as np
+
+from rlframe.core.checks import Array
+from rlframe.engine.mujoco_env import Model
+from rlframe.engine.terms import X, Y, sum_of_squares
+from rlframe.physics.protocol import Physics
+from rlframe.tasks.v5.base import Camera, Terms, V5Env, ground_position
+
+
+class SwimmerEnv(V5Env):
+    """Swimmer-v5: three links in a viscous fluid, rewarded for swimming along x. The keywords are Gymnasium's."""
+
+    batched = True
+
+    def __init__(
+        self,
+        xml_file: Model = "swimmer.xml",
+        frame_skip: int = 4,
+        default_camera_config: Camera = None,
+        forward_reward_weight: float = 1.0,
+        ctrl_cost_weight: float = 1e-4,
+        reset_noise_scale: float = 0.1,
+        exclude_current_positions_from_observation: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        self.forward_reward_weight = forward_reward_weight
+        self.ctrl_cost_weight = ctrl_cost_weight
+        self.reset_noise_scale = reset_noise_scale
+        self.exclude_current_positions_from_observation = exclude_current_positions_from_observation
+        super().__init__(xml_file, frame_skip, default_camera_config, **kwargs)
+
+    def position(self, data: Physics) -> Array:
+        return data.qpos[..., :2]
+
+    def observe(self, data: Physics) -> Array:
+        skipped = 2 * self.exclude_current_positions_from_observation
+        return np.concatenate([data.qpos[..., skipped:], data.qvel], axis=-1)
+
+    def reward_terms(self, data: Physics, action: Array) -> Terms:
+        return {
+            "reward_forward": self.forward_reward_weight * self.velocity(data).T[X],
+            "reward_ctrl": -self.ctrl_cost_weight * sum_of_squares(action),
+        }
+
+    def diagnostics(self, data: Physics) -> Terms:
+        velocity = self.velocity(data).T
+        return {**self.reset_diagnostics(data), "x_velocity": velocity[X], "y_velocity": velocity[Y]}
+
+    def reset_diagnostics(self, data: Physics) -> Terms:
+        return ground_position(data)
