@@ -4,21 +4,23 @@ import contextlib
 import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from rlframe.batch.errors import blame
 from rlframe.batch.members import Member, Members
 from rlframe.batch.serial import SerialMembers
-from rlframe.batch.streams import own_streams
+from rlframe.batch.streams import noting_draws, own_streams
 from rlframe.core import trees
 from rlframe.core.checks import Array
-from rlframe.engine import assembly
+from rlframe.engine import assembly, watch
 from rlframe.engine.crowd import Crowd
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import Step
 from rlframe.physics.protocol import NotNative
+
+T = TypeVar("T")
 
 _NO_SCOPE = contextlib.nullcontext(lambda index: None)
 
@@ -109,16 +111,23 @@ class NativeMembers(Members):
             self.crowd.checked_starts(ids, arguments)
 
     def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Any:
-        try:
-            return self.crowd.reset(ids, arguments, self._member_scope)
-        except NotNative as error:
-            raise explained(error, self.crowd.task)  # noqa: B904 (it is the same error)
+        return self._run(self.crowd.reset, ids, arguments)
 
     def step(self, ids: Array, actions: Any) -> Step:
         is_float = type(actions) is np.ndarray and actions.dtype.kind == "f"
         own = actions.astype(np.float64) if is_float or not self.crowd.plan.before_physics else trees.snapshot(actions)
+        return self._run(self.crowd.step, ids, own)
+
+    def _run(self, work: Callable[..., T], ids: Array, given: object) -> T:
+        draws = self.crowd.global_draws
         try:
-            return self.crowd.step(ids, own, self._member_scope)
+            if draws is None or not draws.are_in_doubt:
+                return work(ids, given, self._member_scope)
+            with noting_draws() as used:  # It tells threads apart, but takes too long to be the rule.
+                result = work(ids, given, self._member_scope)
+            if used[0] is not None:
+                raise watch.drawn_from("the module random" if isinstance(used[0], tuple) else "np.random")
+            return result
         except NotNative as error:
             raise explained(error, self.crowd.task)  # noqa: B904 (it is the same error)
 

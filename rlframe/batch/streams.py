@@ -87,6 +87,15 @@ def constructor_streams(seed: int) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def noting_draws() -> Iterator[list[Streams]]:
+    """In the block, this thread's global random state is a spare one. The list then holds what it has used of that."""
+    used: list[Streams] = [None]
+    with _taking_turns([0], used) as enter:
+        enter(0)
+        yield used
+
+
 def warn(message: str) -> None:
     if (held := held_warnings.get()) is None:
         warnings.warn(message, RuntimeWarning, stacklevel=1)  # From one line, so that Python shows it once.

@@ -9,13 +9,14 @@ from rlframe.batch.members import Member, Members
 from rlframe.batch.native import NativeMembers, explained
 from rlframe.batch.serial import SerialMembers
 from rlframe.core import trees
-from rlframe.core.checks import Array
+from rlframe.core.checks import Array, warn
 from rlframe.core.randomness import global_state_kept
 from rlframe.engine.together import AXIS_ADVICE
 from rlframe.physics.protocol import NotNative
 
 SIZE = 5  # Unlike the 3 or 4 numbers of a position or an orientation, so that a wrong axis does not fit by chance.
 ROUNDING = 1e-9
+CAST_ADVICE = "If a per_member attribute is to hold fractions, have the constructor set it to 0.0 and not 0"
 
 Operation = tuple[Array, Any]  # The members that take part, and all members' actions, or None for a reset.
 Outcome = dict[str, Any]  # By the hook that gives it.
@@ -44,14 +45,24 @@ def try_out(group: NativeMembers, size: int = SIZE, rounds: int = 1, *, always: 
         native.crowd.release()
         expected = _alone(alone, env, script)
     crowd.physics.reads |= native.crowd.physics.reads
-    if expected is None:
-        return  # It fails on any backend, and does so again where its error is of use.
+    if isinstance(expected, Exception):
+        if failure is None:
+            warn(
+                f"{type(env).__name__} runs natively but not as one env, where {_headline(expected)}. So its results "
+                "are unchecked, and get_env and the other backends will fail. Write hooks that also take one member."
+            )
+        return  # Otherwise it fails on any backend, and does so again where its error is of use.
     if failure is not None:
-        cause = f"a batch raised {type(failure).__name__}: {str(failure).partition(chr(10))[0]}. {AXIS_ADVICE}"
+        advice = CAST_ADVICE if "Cannot cast ufunc" in str(failure) else AXIS_ADVICE
+        cause = f"a batch raised {type(failure).__name__}: {_headline(failure)}. {advice}"
         raise explained(NotNative(cause), env) from failure
     for (ids, _), together, each in zip(script, found, expected, strict=True):
         for row, index in enumerate(ids.tolist()):
             _compare(env, trees.take(together, row), each[index])
+
+
+def _headline(error: Exception) -> str:
+    return str(error).partition("\n")[0]
 
 
 def _script(env: Any, size: int, rounds: int) -> list[Operation]:
@@ -69,8 +80,8 @@ def _script(env: Any, size: int, rounds: int) -> list[Operation]:
     return script
 
 
-def _alone(sample: NativeMembers, env: Any, script: list[Operation]) -> list[dict[int, Outcome]] | None:
-    """For each operation, what each member that takes part gives as an ordinary env. None if one raises."""
+def _alone(sample: NativeMembers, env: Any, script: list[Operation]) -> list[dict[int, Outcome]] | Exception:
+    """For each operation, what each member that takes part gives as an ordinary env. Or else what one raises."""
     outcomes: list[dict[int, Outcome]] = [{} for _ in script]
     only = np.zeros(1, int)
     try:
@@ -79,8 +90,8 @@ def _alone(sample: NativeMembers, env: Any, script: list[Operation]) -> list[dic
             for (ids, actions), found in zip(script, outcomes, strict=True):
                 if index in ids:
                     found[index] = trees.take(_perform(single, only, actions and trees.take(actions[0], [index])), 0)
-    except Exception:
-        return None
+    except Exception as error:
+        return error
     return outcomes
 
 

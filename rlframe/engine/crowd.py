@@ -10,11 +10,11 @@ import numpy as np
 
 from rlframe.core.checks import Array
 from rlframe.core.randomness import make_rng, overwrite_rng
-from rlframe.engine import order, sameness, watch
+from rlframe.engine import numbers, order, sameness, watch
 from rlframe.engine.member_rng import first_counter
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.engine.plan import Plan
-from rlframe.engine.together import MemberScope, Together, row_of, stacked
+from rlframe.engine.together import MemberScope, Together, stacked
 from rlframe.env.base import Step
 from rlframe.physics import demands, layout, models
 from rlframe.physics.native import NativePhysics
@@ -32,10 +32,11 @@ class MembersDiffer(NotNative):
 class Crowd(Serializable):
     """`n` members, for which `task` runs the hooks. It is the crowd's from now on. `ids` are sorted indices."""
 
-    _transient = ("_watch", "_plan", "_marks", "_is_ready", "swapped")
+    _transient = ("_watch", "_plan", "global_draws", "_is_ready", "swapped")
     _is_ready = False
     _watch: watch.Watch | None = None
     _plan: Plan | None = None
+    global_draws: watch.GlobalDraws | None = None
 
     def __init__(self, task: MujocoEnv, n: int) -> None:
         self.task: Any = task
@@ -135,7 +136,8 @@ class Crowd(Serializable):
         if plan.is_ours:
             with cast:
                 return work(cast, *args)
-        self._marks = watch.global_marks()
+        assert self._watch is not None and self.global_draws is not None
+        self.global_draws.mark()
         try:
             with cast:
                 result = work(cast, *args)
@@ -146,17 +148,17 @@ class Crowd(Serializable):
                     "per_member, and write the state in before_physics"
                 ) from error
             raise
-        watch.check_global_marks(self._marks, type(self.task))
-        assert self._watch is not None
+        self.global_draws.check(type(self.task))
         self._watch.check()
         return result
 
     def _get_ready(self) -> None:
         attributes = vars(self.task)
         attributes.setdefault("_members", None)
-        for name, rows in self.values.items():
-            attributes.setdefault(name, row_of(rows, 0))
+        for name in self.values:
+            attributes.setdefault(name, self.value_of(name, 0))
         self._watch = None if self.plan.is_ours else watch.Watch(self.task, self.plan)
+        self.global_draws = self.global_draws or watch.GlobalDraws()
         self.swapped = ("_members", "rng", *self.values)  # The task's attributes that stand for members in a hook.
         self._is_ready = True
 
@@ -184,7 +186,20 @@ class Crowd(Serializable):
 
     def set_values(self, name: str, values: Sequence[Any]) -> None:
         """Set a `per_member` attribute of all members."""
-        self.values[name] = _as_members(name, values)
+        self.values[name] = _as_members(name, [self.conformed(name, value) for value in values])
+
+    def conformed(self, name: str, value: Any) -> Any:
+        """`value` with the type that the `per_member` attribute `name` would have on one env."""
+        types = self.task._number_types
+        return numbers.conformed(value, types[name]) if types and name in types else value
+
+    def value_of(self, name: str, index: int) -> Any:
+        """One member's value of a `per_member` attribute, as an env of its own would hold it."""
+        rows = self.values[name]
+        if rows.ndim > 1:
+            return rows[index].copy()
+        is_narrow = rows.dtype.kind != "b" and rows.itemsize < 8
+        return rows[index] if is_narrow or self.task._number_types else rows.item(index)
 
     def copy_of_task(self, *, standalone: bool = False) -> Any:
         """An env for `become`. Unless it is `standalone`, it shares with this crowd's maker what the task does."""
@@ -198,7 +213,7 @@ class Crowd(Serializable):
         else:
             env._space_rng.bit_generator.state = sampler
         env.rng = overwrite_rng(env.rng, copy.deepcopy(self.rngs[index]))
-        vars(env).update({name: row_of(rows, index) for name, rows in self.values.items()})
+        vars(env).update({name: self.value_of(name, index) for name in self.values})
         vars(env)["_member_counter"] = int(self.counters[index])
         self.show(index, env)
         return env
@@ -228,7 +243,7 @@ class Crowd(Serializable):
     def attribute(self, name: str) -> list[Any] | None:
         """Each member's value of a plain attribute. None if it takes whole envs to find out."""
         if name in self.values:
-            return [row_of(self.values[name], index) for index in range(self.n)]
+            return [self.value_of(name, index) for index in range(self.n)]
         if name == "rng":
             return copy.deepcopy(self.rngs)
         value = inspect.getattr_static(self.task, name, _ABSENT)
@@ -254,15 +269,16 @@ class Crowd(Serializable):
     def draw(self, index: int, options: Mapping[str, Any]) -> Array:
         """A picture of member `index`. The task draws it, and so keeps one renderer for all."""
         self.show(index, self.task)
-        vars(self.task).update({name: row_of(rows, index) for name, rows in self.values.items()})
+        vars(self.task).update({name: self.value_of(name, index) for name in self.values})
         return self.task.draw(**options)
 
     @contextlib.contextmanager
     def drawing_globally(self) -> Iterator[None]:
         """In the block, hooks may draw from the global random sources."""
-        watch.check_global_marks(self._marks, type(self.task))
+        assert self.global_draws is not None
+        self.global_draws.check(type(self.task))
         yield
-        self._marks = watch.global_marks()
+        self.global_draws.mark()
 
     def model_snapshot(self) -> layout.ModelSnapshot:
         """What the members share of the model."""

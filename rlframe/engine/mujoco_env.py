@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from rlframe.core import trees
 from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, count, finite_array, real
 from rlframe.core.randomness import global_state_kept
-from rlframe.engine import order, single
+from rlframe.engine import numbers, order, single
 from rlframe.engine.member_rng import MemberRng, first_counter, stride
 from rlframe.engine.order import BIG as BIG
 from rlframe.engine.plan import Plan, plan_of
@@ -96,6 +96,7 @@ class MujocoEnv(Env):
     _transient: ClassVar[tuple[str, ...]] = ("_members", "_engine_plan", "_last_position")
     _divergences = 0
     _last_position: Any = 0.0
+    _number_types: dict[str, str] | None = None  # Of the `per_member` attributes, as the constructor left them.
     _start_key: int | None = None
     _members: Any = None  # Whom this env stands for while a native batch runs its hooks (together.py).
 
@@ -258,6 +259,8 @@ class MujocoEnv(Env):
 
     def get_current_obs(self) -> Any:
         """The observation of the present state, as the caller's own."""
+        if self._number_types and self._members is None:
+            numbers.conform_all(vars(self), self._number_types)
         observed = self.observe(self._sim.data if self._members is None else self._members.data)
         if type(observed) is dict:
             return trees.map_leaves(lambda leaf: np.array(leaf, FLOAT64), observed)
@@ -348,10 +351,17 @@ class MujocoEnv(Env):
             return
         if isinstance(self.rng, np.random.Generator):  # Now, so that it does not depend on when it is first used.
             attributes["_member_counter"] = self._member_counter
-        self._sim.update_constants(self._engine_plan.rules)
-        for name in self._engine_plan.per_member:
-            if isinstance(value := attributes.get(name), np.ndarray):
-                attributes[name] = value.copy()  # As in a batch, it is no view, and not another attribute's array.
+        plan = self._engine_plan
+        self._sim.update_constants(plan.rules)
+        found = {name: attributes.get(name, getattr(type(self), name, None)) for name in plan.per_member}
+        # As in a batch, each is no view, and not the array of another attribute or of the class.
+        attributes.update({name: value.copy() for name, value in found.items() if isinstance(value, np.ndarray)})
+        # Classes from before these hooks existed may rely on Python's own numbers.
+        if self.batched and (plan.new_episode or plan.before_physics or plan.after_reward or plan.diagnostics):
+            types = {name: dtype.char for name, value in found.items() if (dtype := numbers.type_of(value)) is not None}
+            attributes.update(
+                {name: numbers.conformed(found[name], types[name]) for name in types}, _number_types=types
+            )
 
     def _body_id(self, name: str) -> int:
         model = self._sim.model
@@ -418,7 +428,7 @@ class MujocoEnv(Env):
         if self._engine_plan.before_physics:
             action = trees.snapshot(self.action_space.checked("action", action))
             if not (isinstance(action, np.ndarray) and action.dtype.kind == "f"):
-                return action
+                return trees.map_leaves(numbers.as_numpy, action) if self.batched else action
         else:
             shape = self._sim.controls_shape()
             is_ready = type(action) is np.ndarray and action.dtype is FLOAT64 and action.shape == shape

@@ -76,6 +76,9 @@ def check_attributes(task: Any, plan: Plan) -> None:
             raise MissingAttribute(f"per_member lists {name}, which its constructor does not set")
         if name in ("frame_skip", "action_noise") or isinstance(getattr(cls, name, None), property):
             raise NotNative(f"per_member lists {name}, which must be the same for all members, or a plain attribute")
+        if task._number_types is not None and name not in task._number_types:
+            kind = type(getattr(task, name)).__name__
+            raise NotNative(f"per_member lists {name}, which is a {kind}. Have the constructor set numbers or an array")
     if plan.is_ours:
         return
     varying = models.following_from(plan.rules.varying)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rlframe.core import trees
 from rlframe.core.checks import MAX_ACTION, Array
-from rlframe.engine import order
+from rlframe.engine import numbers, order
 from rlframe.engine.plan import Plan
 from rlframe.env.base import Step
 from rlframe.physics.simulation import Simulation
@@ -22,6 +22,8 @@ class Single:
     def __init__(self, task: Any, plan: Plan) -> None:
         self.task, self.plan = task, plan
         self.physics: Simulation = task._sim
+        if task._number_types:
+            numbers.conform_all(vars(task), task._number_types)
         self._known = {name: vars(task).get(name) for name in plan.per_member} if plan.per_member else None
 
     def move(self, action: Any) -> bool | None:
@@ -52,9 +54,13 @@ class Single:
     def keep(self) -> None:
         """An assigned array is copied, as a batch would, so that it is no view into `data` or another attribute."""
         if self._known:
-            attributes = vars(self.task)
+            attributes, types = vars(self.task), self.task._number_types
             for name, known in self._known.items():
-                if (value := attributes.get(name)) is not known and isinstance(value, np.ndarray):
+                if (value := attributes.get(name)) is known:
+                    continue
+                if types and name in types:
+                    attributes[name] = self._known[name] = numbers.conformed(value, types[name])
+                elif isinstance(value, np.ndarray):
                     attributes[name] = self._known[name] = value.copy() if value.ndim else value[()]
 
     @staticmethod

@@ -120,7 +120,7 @@ class Together:
         attributes = vars(self.task)
         for name, shown in self._shown.items():
             if (value := attributes[name]) is not shown:
-                rows = numbers_of(name, value)
+                rows = numbers_of(name, self.crowd.conformed(name, value))
                 if rows.shape not in (shown.shape, shown.shape[1:]):
                     raise NotNative(f"{name} is per_member, so it must keep the shape {shown.shape}, got {rows.shape}")
                 rows = rows if rows.shape == shown.shape else np.broadcast_to(rows, shown.shape).copy()
@@ -141,6 +141,8 @@ class Together:
         return self._rows("observe", np.array(observed, np.float64))
 
     def flags(self, done: Any) -> Array:
+        if (done is True or done is np.True_) and self.size > 1 and not _is_constant(self.task.is_done):
+            raise NotNative(f"is_done gave one True for {self.size} members, which would end them all. {AXIS_ADVICE}")
         return self._one_each("is_done", done, np.bool_)
 
     def entries(self, diagnostics: Mapping[str, Any]) -> dict[str, Any]:
@@ -216,8 +218,8 @@ class Alone:
         task, varies = crowd.task, crowd.plan.rules.varying
         attributes = vars(task)
         attributes["_members"], attributes["rng"] = self, crowd.rngs[index]
-        for name, rows in crowd.values.items():
-            attributes[name] = row_of(rows, index)
+        for name in crowd.values:
+            attributes[name] = crowd.value_of(name, index)
         if varies:
             crowd.physics.load_model(index, self.sim)
         start = order.begin_episode(Single(task, crowd.plan), init_state, keywords)
@@ -249,6 +251,11 @@ class Alone:
         return counter
 
 
+def _is_constant(hook: Callable[..., object]) -> bool:
+    """Whether `hook` looks nothing up, as in `return True`."""
+    return hasattr(hook, "__code__") and not hook.__code__.co_names
+
+
 def numbers_of(name: str, value: Any) -> Array:
     """`value` as a new array."""
     with contextlib.suppress(ValueError):
@@ -260,10 +267,3 @@ def numbers_of(name: str, value: Any) -> Array:
 def stacked(name: str, values: Sequence[Any]) -> Array:
     """The members' values of a `per_member` attribute, as one array."""
     return numbers_of(f"{name} is per_member, so it", values)
-
-
-def row_of(rows: Array, index: int) -> Any:
-    """One member's value, as an env of its own would hold it."""
-    if rows.ndim > 1:
-        return rows[index].copy()
-    return rows[index] if rows.dtype.kind == "f" and rows.itemsize < 8 else rows.item(index)

@@ -28,6 +28,8 @@ from rlframe.spaces import Space
 
 SMALL_BYTES = 1 << 13  # An attribute up to this size is compared after every step.
 THOROUGH_EVERY = 128  # Larger ones and the model's assets, at this interval, more often at first, and before a save.
+SOURCES = ("np.random", "the module random", "PyTorch")
+_TORCH_DRAWS = {"rand", "randn", "randint", "rand_like", "randn_like", "randperm", "bernoulli", "multinomial"}
 _MT19937_POSITION = 624 * 4  # Its offset in NumPy's state, after the words.
 
 
@@ -129,8 +131,12 @@ def _changed(name: str) -> NotNative:
     return NotNative(f"its hooks change {name}, which the members would share. List it in per_member")
 
 
-def global_marks() -> tuple[bytes, ...]:
+def global_marks(*, torch_only: bool = False) -> tuple[bytes, ...]:
     """Values that change when np.random, random or PyTorch draws. Their own `get_state` would take 30 microseconds."""
+    generator = getattr(sys.modules.get("torch"), "default_generator", None)
+    torch = generator.get_state().numpy().tobytes()[:40] if generator else b""
+    if torch_only:
+        return b"", b"", torch
     numpy = get_bit_generator()
     if type(numpy) is np.random.MT19937:
         start = numpy.ctypes.state_address
@@ -138,21 +144,40 @@ def global_marks() -> tuple[bytes, ...]:
     else:
         own = repr(numpy.state).encode()
     python = ctypes.string_at(id(random._inst) + object.__basicsize__, 8)  # Its position and first word.
-    torch = sys.modules.get("torch")
-    generator = getattr(torch, "default_generator", None)
-    return own, python, generator.get_state().numpy().tobytes()[:40] if generator else b""
+    return own, python, torch
 
 
-def check_global_marks(before: tuple[bytes, ...], cls: type) -> None:
-    """Raise NotNative if a hook has drawn from a global source since `before`, and it was not another thread."""
-    if (now := global_marks()) != before and (threading.active_count() == 1 or _mentions_randomness(cls)):
-        for source, then, mark in zip(("np.random", "the module random", "PyTorch"), before, now, strict=True):
+class GlobalDraws:
+    """Notices that the global random sources have moved, and blames the hooks if no other thread could have done it."""
+
+    def __init__(self) -> None:
+        self.are_in_doubt = False  # Whether another thread could. The batch must then find out who draws.
+
+    def mark(self) -> None:
+        self._marks = global_marks(torch_only=self.are_in_doubt)
+        self._threads = threading.active_count()
+
+    def check(self, cls: type) -> None:
+        """Raise NotNative if the hooks of `cls` have drawn since `mark`."""
+        if (now := global_marks(torch_only=not self._marks[0])) == self._marks:
+            return
+        is_alone = self._threads == threading.active_count() == 1
+        for source, then, mark in zip(SOURCES, self._marks, now, strict=True):
             if then and then != mark:
-                raise NotNative(f"a hook draws from {source} for all members at once. Use self.member_rng")
+                if is_alone or _names_source(cls, source):
+                    raise drawn_from(source)
+                self.are_in_doubt = self.are_in_doubt or source != "PyTorch"
 
 
-def _mentions_randomness(cls: type) -> bool:
+def drawn_from(source: str) -> NotNative:
+    """The refusal for a hook that draws from one of the `SOURCES`."""
+    return NotNative(f"a hook draws from {source} for all members at once. Use self.member_rng")
+
+
+def _names_source(cls: type, source: str) -> bool:
     hooks = ("before_physics", "reward_terms", "after_reward", "observe", "is_done", "diagnostics")
     functions = [vars(base).get(name) for base in cls.__mro__ for name in hooks]
-    used = [function.__code__.co_names for function in functions if inspect.isfunction(function)]
-    return any("member_rng" not in names and any(name.startswith("rand") for name in names) for names in used)
+    used = [{*function.__code__.co_names} for function in functions if inspect.isfunction(function)]
+    if source == "PyTorch":
+        return any("torch" in names and names & _TORCH_DRAWS for names in used)
+    return any("random" in names and "member_rng" not in names for names in used)

@@ -50,7 +50,10 @@ class DataRows(_Fields):
     def __getattr__(self, name: str) -> Any:
         if name in batch.DATA_FIELDS:
             rows = self._physics.field(name)
-            rows = rows.astype(bool) if name == "eq_active" else rows
+            if name == "eq_active":
+                rows = rows.astype(bool)
+            elif rows.ndim == 1 and rows.dtype.kind == "i":  # A count such as `ncon`, which one env has as an int.
+                return rows.astype(int) if self._ids is None else rows[self._ids].astype(int)
             return self._selected(name, rows, may_be_written=name in ROW_FIELDS)
         if name in _ELEMENTS:
             return functools.partial(_Element, self, self._physics.sim.data, name)
