@@ -32,6 +32,7 @@ class GymEnv(Env):
     step_seconds = 3e-5
     _transient = ("_painter",)
     _painter: Painter | None = None
+    _reset_info: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -83,9 +84,13 @@ class GymEnv(Env):
         if (seed := options.pop("seed", None)) is not None:
             self.seed(seed)
         options = options.pop("options", None) or options
-        observation, _ = self.env.reset(seed=self._next_seed, **{"options": options} if options else {})
-        self._next_seed = None
+        observation, info = self.env.reset(seed=self._next_seed, **{"options": options} if options else {})
+        self._next_seed, self._reset_info = None, trees.detached(dict(info or {}))
         return self._observed(observation)
+
+    def reset_info(self) -> dict[str, Any]:
+        """The `info` that the gym env gave with its latest reset."""
+        return trees.detached(self._reset_info or {})
 
     def step(self, action: Any) -> Step:
         checked = self.action_space.checked("action", action)
