@@ -125,10 +125,10 @@ def test_the_picture_is_gymnasiums():
     source = """
         import gymnasium, numpy as np, rlframe
         far = {"default_camera_config": {"distance": 3}}
-        for task, more in [("Hopper-v5", {}), ("Reacher-v5", {}), ("Pusher-v5", far)]:
+        for task, more in [("Hopper-v5", {}), ("Ant-v5", {"camera_name": "track"}), ("Pusher-v5", far)]:
             keywords = {"width": 96, "height": 64, "render_mode": "rgb_array", **more}
             ours, theirs = rlframe.make(task, seed=1, **keywords), gymnasium.make(task, **keywords)
-            ours.reset(), theirs.reset(seed=1), theirs.render()  # Its first frame lays out an endless floor wrongly.
+            ours.reset(), theirs.reset(seed=1)
             print(np.array_equal(ours.render(), theirs.render()))
             theirs.close()
     """

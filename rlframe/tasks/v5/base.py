@@ -31,7 +31,7 @@ class V5Env(MujocoEnv):
     Args:
         xml_file: The name of one of Gymnasium's models, or your own model. A subclass's `FILE` takes a name's place.
         frame_skip: Physics steps per step.
-        default_camera_config: The view of a model that has no camera named "track".
+        default_camera_config: The view, unless a camera is named. `camera_name="track"` follows a robot that runs.
         render_mode: Kept for Gymnasium's adapters. `render` takes its own `mode`.
         width, height, camera_id, camera_name: The defaults of `render`.
         max_geom, visual_options: Accepted as Gymnasium does. The second sets flags of `MjvOption`.
@@ -92,15 +92,14 @@ class V5Env(MujocoEnv):
     def _position_to_note(self) -> Callable[[Physics], Array] | None:
         return None if type(self).position is V5Env.position else self.position
 
-    def _camera(self) -> int | mujoco.MjvCamera:
-        model, index = self._sim.model, self.camera_id
-        if index is None:
-            index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, self.camera_name or "track")
-        if index >= 0:
-            return index
+    def _camera(self) -> int | str | mujoco.MjvCamera:
+        if self.camera_name is not None:
+            return self.camera_name
+        if self.camera_id is not None and self.camera_id >= 0:
+            return self.camera_id
         if self._view is None:  # As in Gymnasium, the first frame decides where it looks.
             self._view = view = mujoco.MjvCamera()
-            view.lookat, view.distance = np.median(self._sim.data.geom_xpos, axis=0), model.stat.extent
+            view.lookat, view.distance = np.median(self._sim.data.geom_xpos, axis=0), self._sim.model.stat.extent
             for name, value in self.default_camera_config.items():
                 setattr(view, name, value)
         return self._view
