@@ -9,14 +9,16 @@ EXTRAS = {
     "gym": ["gym==0.26.2"],
     "plot": ["matplotlib>=3.8"],
     "ray": ["ray>=2.61"],
+    "sb3": ["stable-baselines3>=2.9"],
     "tensorboard": ["tensorboard>=2.18"],
     "torch": ["torch>=2.4"],
     "video": ["imageio-ffmpeg>=0.5", "pygame-ce>=2.5"],
 }
-LIGHT = sorted({package for name in EXTRAS.keys() - {"ray", "tensorboard", "torch"} for package in EXTRAS[name]})
+LIGHT = sorted({package for name in EXTRAS.keys() - {"ray", "sb3", "tensorboard", "torch"} for package in EXTRAS[name]})
 EXTRAS["test"] = [*LIGHT, "pytest", "pytest-xdist", "hypothesis", "ipython", "ruff", "mypy", "setuptools>=70.1"]
+EXTRAS["test"] += ["opencv-python-headless"]  # For Gymnasium's ResizeObservation.
 # The settings that keep Ray on loopback (tests/ray_cluster.py) were checked on this version.
-EXTRAS["test-all"] = [*EXTRAS["test"], "torch==2.13.0", "ray==2.61.*", "stable-baselines3>=2.9", *EXTRAS["tensorboard"]]
+EXTRAS["test-all"] = [*EXTRAS["test"], "torch==2.13.0", "ray==2.61.*", *EXTRAS["sb3"], *EXTRAS["tensorboard"]]
 EXTRAS["bench"] = ["envpool==1.2.5", "cpprb>=11"]
 
 setup(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from rlframe import saved_names, spaces, v5
 from rlframe.adapters.to_gym import to_gym
 from rlframe.adapters.to_gymnasium import register_tasks, to_gymnasium
+from rlframe.adapters.to_sb3 import to_sb3
 from rlframe.adapters.to_torch import ToTorch
 from rlframe.batch import EnvBatcher, MemberError
 from rlframe.catalog import make
@@ -120,6 +121,7 @@ __all__ = [
     "spaces",
     "to_gym",
     "to_gymnasium",
+    "to_sb3",
     "v5",
 ]
 

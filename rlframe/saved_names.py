@@ -5,7 +5,8 @@ meaning of its arguments never change, and none is ever removed.
 """
 
 from rlframe import legacy
-from rlframe.adapters.to_gym import adapter_class
+from rlframe.adapters import to_gym, to_sb3
+from rlframe.adapters.native_ids import NativeEnv, NativeVectorEnv, make_native_batch
 from rlframe.adapters.to_gymnasium import GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch
 from rlframe.batch.backends import LocalBackend
 from rlframe.batch.errors import member_error
@@ -48,6 +49,7 @@ SAVED = (
     *(LocalBackend, SerialMembers, NativeMembers, NativePhysics, member_error),
     *(ObservationChain, Field, NestedField, OneHotField, SearchSettings),
     *(GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch),
+    *(NativeEnv, NativeVectorEnv, make_native_batch),
 )
 _BY_NAME = {definition.__name__: definition for definition in SAVED}
 
@@ -57,7 +59,9 @@ names.publish("rlframe", SAVED)
 def find(name: str) -> object:
     """What a pickle means by `rlframe.<name>`."""
     if name == "GymAdapter":
-        return adapter_class()
+        return to_gym.adapter_class()
+    if name == "SB3Adapter":
+        return to_sb3.adapter_class()
     if name not in _BY_NAME:
         return legacy.former_module(name)
     return _BY_NAME[name]

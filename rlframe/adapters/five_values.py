@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from rlframe.core.checks import Array
 from rlframe.core.randomness import derive_rng
 from rlframe.core.trees import Info, Tree
 from rlframe.env import clock
 from rlframe.env.base import TRUNCATED, Env, close_env, seed_env
+from rlframe.env.proxy import reset_info
 from rlframe.rendering.video import DEFAULT_FPS
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box
 from rlframe.suites.gym.spaces import to_gym_space
 
-RENDER_MODES = ["rgb_array", "human"]
+RENDER_MODES = ["rgb_array", "human", "rgb_array_list"]
 
 
 def frames_per_second(env: Env) -> float:
@@ -47,17 +49,18 @@ class FiveValueEnv(Serializable):
     render_mode: str | None
     observation_space: Any
     action_space: Any
+    _frames: list[Array | None]  # For "rgb_array_list".
 
     def _adapt(self, env: Env, render_mode: str | None, library: ModuleType) -> None:
         check_render_mode(render_mode)
         self.env = env
         self.render_mode = render_mode
-        self.metadata = {"render_modes": RENDER_MODES, "render_fps": frames_per_second(env)}
+        self.metadata = {"render_modes": list(RENDER_MODES), "render_fps": frames_per_second(env)}
         self.observation_space = to_gym_space(env.observation_space, library)
         self.action_space = to_gym_space(env.action_space, library)
         seed_samplers(env, self.observation_space, self.action_space)
         self._np_random: Any = np.random.default_rng(derive_rng(env.rng, purpose=6).integers(2**31))
-        self._steps = 0
+        self._steps, self._frames = 0, []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
         """`options` go to the env's `reset` as keywords."""
@@ -65,9 +68,9 @@ class FiveValueEnv(Serializable):
         if seed is not None:
             seed_env(self.env, seed)
         observation = self.env.reset(**(options or {}))
-        self._steps = 0
+        self._steps, self._frames = 0, []
         self._show()
-        return typed(self.env, observation), {}
+        return typed(self.env, observation), dict(reset_info(self.env))
 
     def step(self, action: Tree) -> tuple[Tree, float, bool, bool, Info]:
         observation, reward, done, info = self.env.step(action)
@@ -78,6 +81,9 @@ class FiveValueEnv(Serializable):
         return typed(self.env, observation), float(reward), over and not truncated, truncated, info
 
     def render(self) -> Any:
+        if self.render_mode == "rgb_array_list":
+            frames, self._frames = self._frames, []
+            return frames
         return None if self.render_mode is None else self.env.render(mode=self.render_mode)
 
     def close(self) -> None:
@@ -86,3 +92,5 @@ class FiveValueEnv(Serializable):
     def _show(self) -> None:
         if self.render_mode == "human":
             self.render()
+        elif self.render_mode == "rgb_array_list":
+            self._frames.append(self.env.render(mode="rgb_array"))

@@ -1,0 +1,220 @@
+"""A batch as a vector env of Gymnasium."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from rlframe.adapters import five_values, infos
+from rlframe.batch import EnvBatcher
+from rlframe.batch.recipe import member_seeds
+from rlframe.core import trees
+from rlframe.core.checks import Array, all_true, any_true, row_mask
+from rlframe.core.randomness import resolve_seed
+from rlframe.core.trees import Info, Tree
+from rlframe.env import clock
+from rlframe.env.base import TRUNCATED, Env, close_env
+from rlframe.rendering.video import DEFAULT_FPS
+from rlframe.serializable import Serializable
+from rlframe.suites.gym.spaces import to_gym_space
+
+Seeds = int | Sequence[int | None] | Array | None
+ADAPTERS_OWN = ("render_mode", "metadata", "spec")  # Attributes of Gymnasium's envs that members lack.
+
+
+class GymnasiumVectorAdapter(Serializable, VectorEnv):
+    """A batch, which is in `env`, with the calls and results of Gymnasium's `SyncVectorEnv`."""
+
+    state_version = 2
+    _reports_both_flags: ClassVar[bool] = False  # For a task that ends on its last allowed step.
+
+    def __init__(
+        self, env: Env, render_mode: str | None = None, autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP
+    ) -> None:
+        five_values.check_render_mode(render_mode)
+        self.autoreset_mode = checked_mode(autoreset_mode)
+        self.env: Any = env
+        self.num_envs = env.nenvs
+        self.render_mode = render_mode
+        self.metadata = {
+            "autoreset_mode": self.autoreset_mode,
+            "render_modes": list(five_values.RENDER_MODES),
+            "render_fps": _frames_per_second(env.unwrapped),
+        }
+        self.single_observation_space = to_gym_space(env.observation_space, gymnasium)
+        self.single_action_space = to_gym_space(env.action_space, gymnasium)
+        five_values.seed_samplers(env, self.single_observation_space, self.single_action_space)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        five_values.seed_samplers(env, self.observation_space, self.action_space)
+        env.unwrapped.auto_reset = self.autoreset_mode is AutoresetMode.SAME_STEP
+        self._steps = np.zeros(self.num_envs, int)
+        self._finished = np.zeros(self.num_envs, bool)  # The members that wait for their restart.
+        self._observations: Tree = None  # The latest, for the rows that a `reset_mask` leaves out.
+        self._frames: list[list[Array]] = [[] for _ in range(self.num_envs)]  # For "rgb_array_list".
+
+    @staticmethod
+    def migrate_state(state: dict[str, Any], version: int) -> None:
+        n = state["num_envs"]
+        state.update(autoreset_mode=AutoresetMode.SAME_STEP, _finished=np.zeros(n, bool), _observations=None)
+        state["_frames"] = [[] for _ in range(n)]
+        state["metadata"] = {"render_fps": DEFAULT_FPS} | state["metadata"]
+
+    def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
+        """Start new episodes, and return all members' observations, and the reset infos.
+
+        `seed` is one number, or a list with a seed or None for each member. `options["reset_mask"]` picks the members
+        to reset. The other options go to the batch's `reset`, as keywords with one value per member.
+        """
+        keywords = dict(options or {})
+        mask = row_mask(
+            "options['reset_mask']", keywords.pop("reset_mask", np.ones(self.num_envs, bool)), self.num_envs
+        )
+        if not any_true(mask):
+            raise ValueError("options['reset_mask'] must pick at least one member, but is False for all")
+        if self._observations is None and not all_true(mask):
+            raise RuntimeError("Call reset() for all members before using options['reset_mask']")
+        if seed is not None:
+            self._seed(seed, mask)
+        if all_true(mask):
+            observations = five_values.typed(self.env, self.env.reset(**keywords))
+        else:
+            observations = trees.snapshot(self._observations)
+            trees.put(observations, mask, trees.take(self.env.restart(mask, **keywords), mask))
+        self._steps[mask], self._finished[mask] = 0, False
+        self._observations = trees.snapshot(observations)
+        if self.render_mode is not None:
+            self._show(mask, mask)
+        return observations, infos.of_reset(self.env.unwrapped, mask)
+
+    def _seed(self, seed: Seeds, mask: Array) -> None:
+        if is_one_seed(seed):
+            seed = resolve_seed(seed)
+            super().reset(seed=seed)
+            if all_true(mask):
+                self.env.seed(seed)
+                return
+            seed = member_seeds(seed, self.num_envs)
+        seeds = picked_seeds(seed, mask)
+        if None not in seeds and self.env is not self.env.unwrapped:
+            self.env.seed(seeds[0])  # For the wrappers' own streams.
+        self.env.unwrapped.seed(seeds)
+
+    def step(self, actions: Tree) -> tuple[Tree, Array, Array, Array, Info]:
+        """Step all members. Returns observations, rewards, terminations, truncations and infos."""
+        env, waiting = self.env, self._finished
+        restarts = any_true(waiting)
+        if restarts and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise RuntimeError(
+                f"The members {waiting.nonzero()[0].tolist()} have finished, and autoreset is disabled: "
+                "call reset(options={'reset_mask': mask}) before step()"
+            )
+        steps = self._steps + 1
+        if any_true(late := clock.time_is_up(steps, clock.step_limit(env)) > waiting):
+            env.truncate(late, after_next_step=True)
+        observations, rewards, dones, ours = env.step(actions)
+        observations, truncated = five_values.typed(env, observations), ours[TRUNCATED]
+        info, started = self._step_info(ours), waiting
+        if restarts:
+            dones = dones > waiting
+            trees.put(observations, waiting, trees.take(env.restart(waiting), waiting))
+            infos.add(info, infos.of_reset(env.unwrapped, waiting))
+            steps[waiting] = 0
+        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
+            self._finished = dones.copy()
+        elif any_true(dones):
+            info, started = self._with_finals(info, ours["final_observation"], dones), dones
+        steps[dones] = 0
+        self._steps, self._observations = steps, trees.snapshot(observations)
+        if self.render_mode is not None:
+            self._show(np.ones(self.num_envs, bool), started)
+        terminated = dones > truncated
+        return observations, rewards, terminated, truncated | late if self._reports_both_flags else truncated, info
+
+    def _step_info(self, ours: Info) -> Info:
+        return infos.of_step(self.env.unwrapped, ours)
+
+    def _with_finals(self, stepped: Info, last_observations: Tree, dones: Array) -> Info:
+        """A member that has restarted has the step's entries in "final_info", and the reset's in their place."""
+        final = np.full(self.num_envs, None)
+        for member in dones.nonzero()[0].tolist():
+            final[member] = five_values.typed(self.env, trees.take(last_observations, member))
+        info = infos.restricted(stepped, ~dones)
+        infos.add(info, infos.of_reset(self.env.unwrapped, dones))
+        info.update(final_obs=final, _final_obs=dones.copy())
+        info.update(final_info=infos.restricted(stepped, dones), _final_info=dones.copy())
+        return info
+
+    def _show(self, moved: Array, started: Array) -> None:
+        if self.render_mode == "human":
+            self.env.render(mode="human")
+        elif self.render_mode == "rgb_array_list":
+            for member in moved.nonzero()[0].tolist():
+                if started[member]:
+                    self._frames[member] = []
+                self._frames[member].append(self.env.render(member=member))
+
+    def render(self) -> Any:
+        """A frame of each member. With "rgb_array_list", each one's frames since its reset or the last call."""
+        if self.render_mode == "rgb_array_list":
+            frames, self._frames = self._frames, [[] for _ in range(self.num_envs)]
+            return tuple(frames)
+        if self.render_mode != "rgb_array":
+            return None
+        return tuple(self.env.render(member=member) for member in range(self.num_envs))
+
+    def call(self, name: str, /, *args: object, **kwargs: object) -> tuple[Any, ...]:
+        """What each member's method `name` returns. For an attribute that is no method, its values."""
+        if name == "render":
+            return self.render() or (None,) * self.num_envs
+        if name in ADAPTERS_OWN:
+            return (getattr(self, name),) * self.num_envs
+        values = self.env.get_attr(name)
+        return tuple(self.env.call(name, *args, **kwargs) if callable(values[0]) else values)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Each member's value of `name`. As in Gymnasium, a method is called."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: object) -> None:
+        """Set an attribute of the members: each to its own value from a list or tuple, or else all to `values`."""
+        self.env.set_attr(name, values if isinstance(values, list | tuple) else [values] * self.num_envs)
+
+    def close_extras(self, **kwargs: object) -> None:
+        close_env(self.env)
+
+
+def checked_mode(autoreset_mode: AutoresetMode | str) -> AutoresetMode:
+    """The `AutoresetMode` that is given, or whose value is."""
+    try:
+        return AutoresetMode(autoreset_mode)
+    except ValueError:
+        names = [mode.value for mode in AutoresetMode]
+        raise ValueError(f"autoreset_mode must be an AutoresetMode or one of {names}, got {autoreset_mode!r}") from None
+
+
+def is_one_seed(seed: object) -> bool:
+    """Whether `seed` is meant for all members together."""
+    return not isinstance(seed, list | tuple | range) and getattr(seed, "ndim", 0) == 0
+
+
+def picked_seeds(seeds: Any, mask: Array) -> list[int | None]:
+    """The checked list `seeds`, with None for the members outside `mask`."""
+    if len(seeds) != len(mask):
+        raise ValueError(f"seed must have one value for each of the {len(mask)} members, got {len(seeds)}")
+    return [resolve_seed(own) if picked and own is not None else None for own, picked in zip(seeds, mask, strict=True)]
+
+
+def _frames_per_second(batch: EnvBatcher) -> float:
+    if batch.backend == "native":
+        return five_values.frames_per_second(batch.get_env(0))
+    with contextlib.suppress(AttributeError):
+        if dt := batch.get_attr("dt")[0]:
+            return round(1 / dt, 3)
+    if batch.holds_attribute("env_id"):  # A GymEnv.
+        return batch.get_attr("env")[0].metadata.get("render_fps") or DEFAULT_FPS
+    return DEFAULT_FPS
