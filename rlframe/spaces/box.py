@@ -22,19 +22,34 @@ class Box(Space):
         if dtype is None:
             dtype = low.dtype if low.dtype == high.dtype and low.dtype in (np.float32, np.uint8) else np.float64
         self.dtype = np.dtype(dtype)
+        least, greatest = self._held("low", low, np.ceil), self._held("high", high, np.floor)
         try:
             shape = np.broadcast_shapes(low.shape, high.shape) if shape is None else shape
-            self.low, self.high = self._bound(low, shape), self._bound(high, shape)
+            self.low, self.high = self._bound(least, shape), self._bound(greatest, shape)
         except ValueError:
             raise ValueError(
                 f"low and high must fit the shape {shape}, got shapes {low.shape} and {high.shape}"
             ) from None
         if not (low <= high).all():
             raise ValueError(f"low must be at most high, and neither may be NaN; got {low} and {high}")
+        if (self.low > self.high).any():
+            raise ValueError(f"No {self.dtype} lies between low and high, got {low} and {high}")
         self.shape: tuple[int, ...] = self.low.shape
         if one_hot_dims and (len(self.shape) != 1 or not 0 < one_hot_dims <= self.shape[0]):
             raise ValueError(f"one_hot_dims={one_hot_dims} needs a flat Box at least that long, got {self.shape}")
         self.one_hot_dims = one_hot_dims
+
+    def _held(self, name: str, bound: Array, inwards: np.ufunc) -> Array:
+        """`bound` as whole numbers if the dtype holds only those. A cast would wrap around, or round outwards."""
+        if self.dtype.kind not in "iu" or bound.dtype.kind not in "iufO":
+            return bound
+        bound = np.asarray(inwards(bound)) if bound.dtype.kind == "f" else bound
+        finite = bound[np.isfinite(bound)] if bound.dtype.kind == "f" else bound
+        limits = np.iinfo(self.dtype)
+        for value in (finite.min(), finite.max()) if finite.size else ():
+            if not limits.min <= int(value) <= limits.max:
+                raise ValueError(f"{name} must be from {limits.min} to {limits.max} for {self.dtype}, got {value}")
+        return bound
 
     def _bound(self, values: Array, shape: Any) -> Array:
         if self.dtype.kind in "iu" and values.dtype.kind == "f":

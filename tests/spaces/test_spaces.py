@@ -59,3 +59,17 @@ def test_what_is_not_contained():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "dtype"),
+    [(0, 256, "u1"), (-1, 1, "u1"), (0.0, [1.0, 128.0], "i1"), (0, 2.0**63, "i8"), (0, 2**70, "u8"), (0.2, 0.8, "i4")],
+)
+def test_a_box_refuses_bounds_that_its_dtype_cannot_hold(low, high, dtype):
+    with pytest.raises(ValueError, match=np.dtype(dtype).name):
+        Box(low, high, dtype=dtype)
+
+
+def test_an_integer_box_holds_only_what_lies_between_its_bounds():
+    assert Box([0.5, -3.5], [2.5, -0.5], dtype=int) == Box([1, -3], [2, -1], dtype=int)
+    assert Box(-np.inf, np.inf, dtype=np.uint8) == Box(0, 255, dtype=np.uint8)
