@@ -5,8 +5,9 @@ import pickle
 from collections.abc import Callable
 
 from rlframe.checkpoint.pickling import dumps
+from rlframe.savers.random_streams import become_worker
 from rlframe.serializable import SaveError, register_saver, table
-from rlframe.suites.gym import saving
+from rlframe.suites.gym import registry, saving
 
 Registration = tuple[Callable[..., None], *tuple[object, ...]]
 """A function that registers something, and its arguments."""
@@ -17,9 +18,23 @@ class Registrations:
 
     def __init__(self) -> None:
         self._told: list[Registration] = []
+        self._specs: list[object] = []
+        self._is_first = True
 
     def news(self) -> list[bytes]:
         """The registrations since the last call, for `adopt`."""
+        first, self._is_first = [dumps((become_worker,))] if self._is_first else [], False
+        return first + self._new_savers() + self._new_ids()
+
+    def _new_ids(self) -> list[bytes]:
+        specs = registry.current_specs()
+        with contextlib.suppress(ValueError, RuntimeError):  # From comparing arrays in a replaced spec's keywords.
+            if specs == self._specs:  # Asked at every step. Lists compare by identity first, which is quick.
+                return []
+        told, self._specs = set(map(id, self._specs)), specs
+        return [dumps((registry.register_specs, *registry.packed([spec for spec in specs if id(spec) not in told])))]
+
+    def _new_savers(self) -> list[bytes]:
         if not (table.registered or saving.registered):
             return []
         now: list[Registration] = [(register_saver, *entry) for entry in table.registered.items()]

@@ -18,12 +18,31 @@ from rlframe.serializable.table import Reduction, saves
 PLACES = {"random": "_inst", "numpy": "random.mtrand._rand", "torch": "default_generator"}
 
 _rejoined = contextvars.ContextVar("rejoined", default=False)
+_is_worker = False
 
 
 @saves("random.Random", "numpy.RandomState", "torch.Generator", everywhere=False)
 def _reduce_generator(generator: object) -> Reduction | None:
     library = _library_whose_global(generator)
-    return None if library is None else (global_generator, (library, copy.copy(generator)))
+    if library is None:
+        return None
+    if _is_worker:
+        return pkgutil.resolve_name, (f"{library}:{PLACES[library]}",)
+    return global_generator, (library, copy.copy(generator))
+
+
+def become_worker() -> None:
+    """From now on, a global generator that comes to this process or leaves it is the receiver's, in its own state.
+
+    Inside a member of a batch that is the member's stream, which travels with the member.
+    """
+    global _is_worker
+    _is_worker = True
+
+
+def is_global_generator(value: object) -> bool:
+    """Whether `value` is the generator behind `random`, `np.random` or `torch.rand`."""
+    return _library_whose_global(value) is not None
 
 
 def _library_whose_global(generator: object) -> str | None:
@@ -40,9 +59,9 @@ def _reduce_method(method: types.MethodType | types.BuiltinMethodType) -> Reduct
 
 
 def global_generator(library: str, saved_copy: Any) -> object:
-    """This process's global generator of `library` within `rejoined`, and elsewhere the copy."""
+    """This process's global generator of `library` within `rejoined` and in a worker, and elsewhere the copy."""
     if not _rejoined.get():
-        return saved_copy
+        return pkgutil.resolve_name(f"{library}:{PLACES[library]}") if _is_worker else saved_copy
     # Its holders may look at its state while they load.
     if library == "numpy":
         restore_global_state(capture_global_state() | {"numpy": saved_copy.get_state(legacy=False)})

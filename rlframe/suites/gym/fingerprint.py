@@ -9,13 +9,36 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from rlframe.savers.random_streams import is_global_generator
+
 SCALARS = (types.NoneType, int, float, complex, str, bytes, np.generic)
 OPAQUE = ("gymnasium", "gym", "mujoco", "rlframe", "logging", "threading")  # Saved by other means, or not state.
+WITHOUT_STREAMS = "~"  # Starts a digest that leaves out the generators of the kinds that can be global.
 
 
 def fingerprint(value: Any) -> str:
+    return _digest(_parts(value, {}))
+
+
+def lasting_fingerprint(value: Any) -> str:
+    """For `matches`. A global generator's state is not its holder's: after a load it may be another process's."""
+    seen: dict[int, Any] = {}
+    digest = _digest(_parts(value, seen))
+    return _without_streams(value) if any(map(is_global_generator, seen.values())) else digest
+
+
+def matches(value: Any, saved: str) -> bool:
+    """Whether `value` holds the same as what had the `lasting_fingerprint` `saved`."""
+    return saved == (_without_streams(value) if saved.startswith(WITHOUT_STREAMS) else fingerprint(value))
+
+
+def _without_streams(value: Any) -> str:
+    return WITHOUT_STREAMS + _digest(_parts(value, {}, (np.random.RandomState, random.Random)))
+
+
+def _digest(parts: Iterator[bytes]) -> str:
     digest = xxhash.xxh3_128()
-    for part in _parts(value, {}):
+    for part in parts:
         digest.update(part)
     return digest.hexdigest()
 
@@ -34,18 +57,18 @@ def _is_data(value: Any, seen: set[int]) -> bool:
     return all(_is_data(item, seen) for item in _contents(value))
 
 
-def _parts(value: Any, seen: dict[int, Any]) -> Iterator[bytes]:
+def _parts(value: Any, seen: dict[int, Any], left_out: tuple[type, ...] = ()) -> Iterator[bytes]:
     if isinstance(value, SCALARS):
         yield repr(value).encode()
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield value.tobytes()
     elif isinstance(value, set | frozenset):
         yield "".join(sorted(map(fingerprint, value))).encode()
-    elif id(value) not in seen:
+    elif id(value) not in seen and not isinstance(value, left_out):
         seen[id(value)] = value  # Kept, so that its id is not given to another object.
         yield type(value).__name__.encode()
         for item in _contents(value):
-            yield from _parts(item, seen)
+            yield from _parts(item, seen, left_out)
 
 
 def _contents(value: Any) -> list[Any]:

@@ -1,9 +1,8 @@
-import itertools
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -16,23 +15,33 @@ from rlframe.env.base import TRUNCATED, Env, Step
 from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.rendering.video import DEFAULT_FPS
 from rlframe.spaces import Box
-from rlframe.suites.gym import saving
-from rlframe.suites.gym.fingerprint import fingerprint
+from rlframe.suites.gym import saving, time_limits
+from rlframe.suites.gym.fingerprint import lasting_fingerprint, matches
 from rlframe.suites.gym.painter import Painter
 from rlframe.suites.gym.recording import CappedCubicVideoSchedule, EpisodeRecorder, NoVideoSchedule
 from rlframe.suites.gym.spaces import from_gym
 
 
 class GymEnv(Env):
-    """An env of Gymnasium or gym 0.26, by its id or ready-made. It is in `env`, without its time limit.
+    """An env of Gymnasium or gym 0.26, by its id or ready-made. It is in `env`.
 
-    `done` depends on the state alone; the limit is in `horizon`. See docs/other-suites.md.
+    The time limit is in `horizon`. It sets `done` only below a wrapper that repeats actions or restarts episodes.
+    Further keywords go to `make`, as do those in `env_kwargs`, which is for names that GymEnv has too.
+    See docs/other-suites.md.
     """
 
     step_seconds = 3e-5
     _transient = ("_painter",)
     _painter: Painter | None = None
     _reset_info: dict[str, Any] | None = None
+    _inner_limits: tuple[Any, ...] = ()
+    _episode_steps = 0
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        if cls is GymEnv and args and "env_name" in kwargs:
+            cure = f"env_kwargs={{'env_name': {kwargs['env_name']!r}}}"
+            raise TypeError(f"env_name is GymEnv's own first argument. To give one to {args[0]!r}, write {cure}")
+        return super().__new__(cls, *args, **kwargs)
 
     def __init__(
         self,
@@ -45,6 +54,7 @@ class GymEnv(Env):
         seed: int | None = 1,
         *,
         library: str | None = None,
+        env_kwargs: Mapping[str, Any] | None = None,
         **make_kwargs: Any,
     ) -> None:
         if record_video and not (record_log and log_dir is not None):
@@ -53,14 +63,20 @@ class GymEnv(Env):
             raise ValueError("record_log=True needs a log_dir")
         if not (video_schedule is None or callable(video_schedule)):
             raise TypeError(f"video_schedule must be a function of the episode's number, got {video_schedule!r}")
+        if not (env_kwargs is None or isinstance(env_kwargs, Mapping)):
+            raise TypeError(f"env_kwargs must be a dict of keywords for the env, got {env_kwargs!r}")
+        if twice := sorted(make_kwargs.keys() & (env_kwargs or {}).keys()):
+            raise TypeError(f"{', '.join(twice)} is given both as a keyword and in env_kwargs")
         if record_video:
             require("imageio_ffmpeg", "video")
         self._next_seed: int | None = resolve_seed(seed)
         super().__init__(self._next_seed)
-        env = _made(env_name, library, make_kwargs)
-        self.observation_space, self.action_space = from_gym(env.observation_space), from_gym(env.action_space)
+        env = _made(env_name, library, {**make_kwargs, **(env_kwargs or {})})
+        self.observation_space = from_gym(env.observation_space, "observation_space")
+        self.action_space = from_gym(env.action_space, "action_space")
         self.env_id = env_name if isinstance(env_name, str) else getattr(env.spec, "id", type(env.unwrapped).__name__)
-        self.env, self.horizon = _without_time_limit(env)
+        self.env, self.horizon = time_limits.without_outer_limits(env), time_limits.horizon_of(env)
+        self._inner_limits = tuple(time_limits.inner_limits(self.env))
         saving.prepare(self.env.unwrapped)
         self.force_reset = force_reset
         self._observation: Any = None
@@ -86,6 +102,7 @@ class GymEnv(Env):
         options = options.pop("options", None) or options
         observation, info = self.env.reset(seed=self._next_seed, **{"options": options} if options else {})
         self._next_seed, self._reset_info = None, trees.detached(dict(info or {}))
+        self._episode_steps = 0
         return self._observed(observation)
 
     def reset_info(self) -> dict[str, Any]:
@@ -100,7 +117,12 @@ class GymEnv(Env):
             raise RuntimeError("Call reset() on the GymEnv before step()")
         if self._recorder is not None:
             self._recorder.before_step(self.draw)
-        observation, reward, terminated, truncated, info = self.env.step(checked)
+        if self._inner_limits:
+            result = time_limits.step_with_limits(self.env, self._inner_limits, checked, self._episode_steps + 1)
+            self._episode_steps += 1
+        else:
+            result = self.env.step(checked)
+        observation, reward, terminated, truncated, info = result
         reward, done, info = float(reward), bool(terminated or truncated), dict(info)
         if truncated and not terminated:
             info[TRUNCATED] = True
@@ -135,26 +157,27 @@ class GymEnv(Env):
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         make, args, state, *rest = super().__reduce_ex__(protocol)
-        return make, args, {**state, "_fingerprints": self._fingerprints_now()}, *rest
+        fingerprints = {name: lasting_fingerprint(value) for name, value in self._foreign_attributes().items()}
+        return make, args, {**state, "_fingerprints": fingerprints}, *rest
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved = state.pop("_fingerprints", {})
         super().__setstate__(state)
-        now = self._fingerprints_now() if saved else {}
+        now = self._foreign_attributes() if saved else {}
         for name in saved:
-            if now.get(name, saved[name]) != saved[name]:
+            if name in now and not matches(now[name], saved[name]):
                 raise pickle.UnpicklingError(
                     f"Cannot restore {name.partition(':')[2]}: it differs from what was saved. {saving.ADVICE}"
                 )
 
-    def _fingerprints_now(self) -> dict[str, str]:
-        """Of each attribute of the layers that are not the library's own, whose parts may pickle incompletely."""
+    def _foreign_attributes(self) -> dict[str, object]:
+        """Those of the layers that are not the library's own, whose parts may pickle incompletely."""
         found = {}
         for depth, layer in enumerate(saving.layers(self.env)):
             if saving.library_of(type(layer)) not in saving.LIBRARIES and not saving.registration(type(layer)):
                 values = saving.attributes(layer)
                 for name in saving.split(layer)[0]:
-                    found[f"{depth}:{type(layer).__name__}.{name}"] = fingerprint(values[name])
+                    found[f"{depth}:{type(layer).__name__}.{name}"] = values[name]
         return found
 
 
@@ -178,16 +201,3 @@ def _made(env_name: Any, library: str | None, make_kwargs: dict[str, Any]) -> An
         raise
     except module.error.Error as error:
         raise ValueError(f"Cannot make {env_name!r}: {error}") from None
-
-
-def _without_time_limit(env: Any) -> tuple[Any, int | None]:
-    """The env with its TimeLimit wrappers unlinked, and the shortest of their limits."""
-    stack = saving.layers(env)
-    limits = [layer._max_episode_steps for layer in stack if saving.is_a(layer, "TimeLimit")]
-    kept = [layer for layer in stack if not saving.is_a(layer, "TimeLimit")]
-    for outer, inner in itertools.pairwise(kept):
-        outer.env = inner
-    # Noted on the env, for a clone, which is made from what is left of it.
-    horizon = min(filter(None, limits), default=vars(stack[-1]).get("_rlframe_horizon"))
-    vars(stack[-1])["_rlframe_horizon"] = horizon
-    return kept[0], horizon

@@ -10,7 +10,7 @@ from rlframe.core.checks import Array
 from rlframe.core.extras import require
 from rlframe.rendering import RenderError
 from rlframe.rendering.scene import Renderer
-from rlframe.suites.gym import saving
+from rlframe.suites.gym import camera, saving
 
 # Without the second, pygame takes over SIGTERM.
 PYGAME_SETTINGS = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_NO_SIGNAL_HANDLERS": "1", "SDL_AUDIODRIVER": "dummy"}
@@ -26,10 +26,9 @@ class Painter:
     def draw(self, **options: Any) -> Array:
         base = self.base
         if saving.is_a(base, "MujocoEnv"):
-            self.renderer = self.renderer or Renderer(base.model)
-            named = getattr(base, "camera_name", None) or getattr(base, "camera_id", None)
-            defaults = {"width": base.width, "height": base.height, "camera": None if named == -1 else named}
-            return self.renderer.draw(base.data, **defaults | options)
+            return self._draw_mujoco(base, options)
+        if getattr(base, "render_mode", None) != "rgb_array" and len(held := saving.held_mujoco_envs(base)) == 1:
+            return self._draw_mujoco(held[0], options)
         if options:
             raise TypeError(f"{type(base).__name__} draws at its own size, and takes no {', '.join(options)}")
         if saving.library_of(type(base)) in saving.LIBRARIES:
@@ -41,6 +40,15 @@ class Painter:
         if "rgb_array" not in base.metadata.get("render_modes", ()):
             raise RenderError(f'{type(base).__name__} has no picture: "rgb_array" is not among its render_modes')
         return np.array(self._updated_twin().render())
+
+    def _draw_mujoco(self, env: Any, options: dict[str, Any]) -> Array:
+        if self.renderer is None or self.renderer.model is not env.model:
+            self.renderer = Renderer(env.model)
+            for flag, value in getattr(getattr(env, "mujoco_renderer", None), "_vopt", {}).items():
+                self.renderer.options.flags[flag] = value
+        named = getattr(env, "camera_name", None) or getattr(env, "camera_id", None)
+        view = camera.chosen_camera(env) or (None if named == -1 else named)
+        return self.renderer.draw(env.data, **{"width": env.width, "height": env.height, "camera": view} | options)
 
     def _updated_twin(self) -> Any:
         """A shallow copy to render, since some envs draw random numbers or remove bodies when they do."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rlframe.core.randomness import global_state_kept
+from rlframe.serializable.table import CONTAINERS
 from rlframe.suites.gym.fingerprint import fingerprint
 
 
@@ -19,6 +20,7 @@ class Journal:
         self.reset_arguments: dict[str, Any] = {}
         self.actions: list[Any] = []
         self.outcome = ""  # A digest of all that the episode has returned.
+        self._plain_outline: list[object] | None = None  # Of the attributes, when a search last found no handle.
         env.reset, env.step = self.reset, self.step
 
     @staticmethod
@@ -29,6 +31,16 @@ class Journal:
     def of(env: Any) -> Any:
         """The journal of `env`, or None."""
         return vars(env)["step"].__self__ if Journal.owns(vars(env).get("step")) else None
+
+    def is_worth_a_search(self) -> bool:
+        """Whether the env may have gained a handle. A search of all that it holds can cost far more than its reset."""
+        return self._outline() != self._plain_outline or self.resets.bit_count() == 1  # Ever more rarely, to be sure.
+
+    def note_search(self, found_handles: bool) -> None:
+        self._plain_outline = None if found_handles else self._outline()
+
+    def _outline(self) -> list[object]:
+        return [(type(value), type(value) in CONTAINERS and bool(value)) for value in vars(self.env).values()]
 
     def reset(self, **arguments: Any) -> Any:
         _renew_box2d_world(self.env)

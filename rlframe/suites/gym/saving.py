@@ -12,6 +12,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import mujoco
+
 from rlframe.core.randomness import global_state_kept
 from rlframe.physics import models
 from rlframe.physics.mjcf import read_model
@@ -20,6 +22,7 @@ from rlframe.serializable import SaveError
 from rlframe.serializable.stand_ins import SavesItself
 from rlframe.serializable.survey import NEEDS_SAVER, UNSAVABLE, Purpose, Survey
 from rlframe.serializable.table import Reduction, blank_object, by_attributes, lender_of, saves, set_attributes
+from rlframe.suites.gym import camera
 from rlframe.suites.gym.fingerprint import same_data
 from rlframe.suites.gym.replay import Journal
 
@@ -69,11 +72,26 @@ def prepare(base: Any) -> None:
     if FIELDS in vars(base):
         return
     setattr(base, FIELDS, tuple(vars(base)))
-    if is_a(base, "MujocoEnv") and hasattr(base, "fullpath"):
-        if sim := _simulation(base):
-            setattr(base, SIMULATION, sim)
-    elif library_of(type(base)) not in LIBRARIES or split(base)[1]:
+    for env in [base] if is_a(base, "MujocoEnv") else held_mujoco_envs(base):
+        camera.note_choice(env, library_of(type(env)) in LIBRARIES and env is base)
+    if _has_model_file(base) and (sim := _simulation(base)):
+        setattr(base, SIMULATION, sim)
+    is_mujoco_env = is_a(base, "MujocoEnv") and hasattr(base, "fullpath")
+    if not is_mujoco_env and (library_of(type(base)) not in LIBRARIES or split(base)[1]):
         Journal(base, _episode_start)
+
+
+def held_mujoco_envs(base: Any) -> list[Any]:
+    """The MujocoEnvs that `base` keeps in attributes, as a maze keeps its robot."""
+    held = (layers(value)[-1] for value in vars(base).values() if is_gym_env(value))
+    return [env for env in held if is_a(env, "MujocoEnv")]
+
+
+def _has_model_file(env: Any) -> bool:
+    """True of a MujocoEnv, and of the envs that are built like one, such as Gymnasium-Robotics' arms and hands."""
+    found = vars(env)
+    has_physics = isinstance(found.get("model"), mujoco.MjModel) and isinstance(found.get("data"), mujoco.MjData)
+    return has_physics and isinstance(found.get("fullpath"), str | Path)
 
 
 def _simulation(base: Any) -> Simulation | None:
@@ -121,8 +139,12 @@ def split(layer: Any) -> tuple[dict[str, Any], list[str]]:
 
 def _episode_start(base: Any) -> dict[str, Any] | None:
     """What a replay starts from, or None if the env needs no replay."""
+    journal = Journal.of(base)
+    if registration(type(base)) or not journal.is_worth_a_search():
+        return None
     plain, handles = split(base)
-    if registration(type(base)) or (not handles and Journal.of(base).resets):
+    journal.note_search(found_handles=bool(handles))
+    if not handles and journal.resets:
         return None  # The first reset may make handles, so that one is always kept.
     survey = Survey(Purpose.COPYING, [base])
     fixed = ("spec", "observation_space", "action_space")
@@ -135,7 +157,10 @@ def _episode_start(base: Any) -> dict[str, Any] | None:
 
 @saves("gymnasium.MujocoRenderer")
 def _reduce_renderer(renderer: object) -> Reduction:
-    return by_attributes(renderer, attributes(renderer))
+    found = attributes(renderer)
+    if vars(renderer).get("viewer") is not None:  # Its frames may be observations.
+        found["default_cam_config"] = camera.lasting_view(renderer)
+    return by_attributes(renderer, found)
 
 
 @saves("gymnasium.EzPickle", "gym.EzPickle", costly=True)
@@ -155,7 +180,7 @@ def _reduce(layer: Any) -> Reduction | None:
         return _reduce_journaled(layer, journal)
     if any(type(value).__name__ == "b2World" for value in found.values()):
         raise SaveError("Box2D's world cannot be saved. Put the env in an rlframe.GymEnv, which replays it")
-    is_mujoco = is_a(layer, "MujocoEnv") and {"model", "data", "fullpath"} <= found.keys()
+    is_mujoco = _has_model_file(layer)
     if is_mujoco and SIMULATION not in found:
         if layer not in _simulations or getattr(_simulations[layer], "model", layer.model) is not layer.model:
             _simulations[layer] = _simulation(layer)
