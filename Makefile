@@ -13,7 +13,7 @@ demo: $(VENV)/.video
 test: $(VENV)/.test
 	$(BIN)/pytest -n 2 -m "not heavy"
 
-test-all: test $(VENV)/.test-all
+test-all: test $(VENV)/.test-all $(VENV)/.metaworld
 	$(ISOLATE) $(BIN)/pytest -m heavy
 
 lint: $(VENV)/.test
@@ -26,6 +26,11 @@ bench: $(VENV)/.bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# Meta-World pins mujoco==3.3.0, and runs on ours. The test-all extra has its other dependencies.
+$(VENV)/.metaworld: $(VENV)/.test-all
+	$(PIP) --no-deps "metaworld==3.1.*"
+	touch $@
 
 $(VENV)/.%: setup.py | $(BIN)/python
 	$(PIP) -e ".[$*]"

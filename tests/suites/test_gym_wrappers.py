@@ -68,7 +68,7 @@ def wrapped(name):
 
 
 def played(env, steps=20):
-    """Without `info`, where RecordEpisodeStatistics puts the time of day."""
+    """Without `info`, where RecordEpisodeStatistics puts wall time."""
     return [seen[:3] if isinstance(seen, tuple) else seen for seen in play(env, steps)]
 
 
