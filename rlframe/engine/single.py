@@ -84,6 +84,7 @@ class Single:
         }
 
     def starts(self, init_state: Array | None, keywords: Mapping[str, Any]) -> tuple[Array, Array]:
+        self.physics.update_constants(self.plan.rules)  # The model may have been edited since the last step.
         return order.begin_episode(self, init_state, keywords)
 
     def place(self, qpos: Array, qvel: Array) -> None:

@@ -57,12 +57,13 @@ class Together:
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
         attributes, crowd = vars(self.task), self.crowd
+        rng = attributes["rng"]
+        attributes.update(self._resting)
         if kind is None:
             for name, rows in self._shown.items():
                 crowd.store(name, self.ids, rows)
-            if attributes["rng"] is not NO_RNG:
+            if rng is not NO_RNG:
                 raise NotNative("a hook assigns self.rng")
-        attributes.update(self._resting)
 
     def _show_rows(self) -> None:
         if self.plan.per_member:

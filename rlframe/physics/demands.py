@@ -73,6 +73,8 @@ def check_model(model: mujoco.MjModel, rules: Rules) -> None:
     for name, flag in _OUTSIDE_THE_STATE.items():
         if model.opt.enableflags & int(flag):
             raise NotNative(f"its model has {name} enabled, whose state a batch does not hold. Switch that flag off")
+    if model.flex_ipc.any() or "flex_ipc" in rules.varying:
+        raise NotNative('a flex has ipc="true", whose contact state a batch does not hold. Switch that off')
     for name in rules.varying:
         if name not in mujoco.batch.MODEL_FIELDS or name.startswith(("sensor_", "key_", "opt.enable", "opt.disable")):
             raise NotNative(f"per_member_model lists {name}, which the members of a batch must share")

@@ -29,6 +29,7 @@ class Pair:
             return env
 
         self.backends, self.rng = backends, np.random.default_rng(seed)
+        self.shares_statistics = not {"normalize", "RunningNormalize"}.isdisjoint(wrappers)
         self.batch, self.twin = make(backend), make("serial")
         assert self.batch.backend == backend.replace("auto", "native")
 
@@ -94,6 +95,20 @@ class Pair:
             return seen, single.step(action), single.reset(), single.step(action)
 
         self._both(go_on_alone)
+
+    def member_alone(self):
+        """The twin has the same wrappers, so only this shows that they do the same for one env as for a batch."""
+        index, actions = int(self.rng.integers(N)), self._actions()
+        self._both(lambda env: env.restart(np.arange(N) == index))
+        self.step()
+        if self.batch.dones[index] or self.shares_statistics:
+            return
+        alone = self.batch.get_env(index).step(actions[index])
+        observations, rewards, dones, info = result = self.batch.step(actions)
+        assert_identical(result, self.twin.step(actions))
+        reached = info["final_observation"] if dones[index] and "final_observation" in info else observations
+        assert_identical((alone.observation, alone.reward), rl.core.trees.take((reached, rewards), index))
+        assert alone.done == dones[index] or info["TimeLimit.truncated"][index]
 
     def set_backend(self):
         self.batch.set_backend(self._one_of(*self.backends), self._one_of(1, 2))

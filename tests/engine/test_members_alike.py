@@ -1,6 +1,7 @@
 """What a hook finds is of one kind on one env and in a batch, and a slip that the trial cannot see is still named."""
 
 import collections
+import copy
 import random
 import threading
 
@@ -149,3 +150,35 @@ def test_draws_of_another_thread_are_not_blamed_on_the_hooks(idle_thread):
     task = hopper(per_member=("goal",), goal=0.0, random_push=1, before_physics=before_physics, new_episode=new_episode)
     native, serial = (rl.EnvBatcher(task, n=3, seed=0, backend=name) for name in ("native", "serial"))
     assert_identical(*((batch.reset(), play(batch, 8, 3)) for batch in (native, serial)))
+
+
+CLOTH = """<mujoco><option timestep="0.01" integrator="discrete" solver="CG"/><worldbody>
+<geom type="plane" size="1 1 0.1"/>
+<flexcomp name="cloth" type="grid" count="3 3 1" spacing="0.1 0.1 0.1" pos="0 0 0.1" dim="2" radius="0.01">
+<contact ipc="true"/><edge equality="true"/></flexcomp></worldbody></mujoco>"""
+
+
+def test_a_flex_with_ipc_that_lands_after_the_trial_is_not_native_and_resumes_exactly():
+    task = type("Cloth", (rl.MujocoEnv,), {"batched": True, "FILE": CLOTH})
+    with pytest.warns(UserWarning, match='ipc="true"'):
+        batch = rl.EnvBatcher(task, n=2, seed=0)
+    batch.reset()
+    for _ in range(4):
+        loaded = copy.deepcopy(batch)
+        assert_identical(play(batch, 8), play(loaded, 8))
+    assert batch.get_env(0).data.flexvert_lambda.any()
+
+
+def test_a_reset_sees_the_constants_that_follow_from_an_edit_through_call():
+    def new_episode(self, rng):
+        self.mass = self.model.body_subtreemass[1]
+
+    def load(self):
+        self.model.body_mass[1] += 10
+
+    task = hopper(per_member=("mass",), mass=0.0, per_member_model=("body_mass",), new_episode=new_episode, load=load)
+    for backend in ("native", "serial"):
+        batch = rl.EnvBatcher(task, n=2, backend=backend)
+        batch.call("load")
+        batch.reset()
+        assert batch.get_attr("mass") == pytest.approx([task().model.body_mass.sum() + 10] * 2)
