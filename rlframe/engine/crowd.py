@@ -139,18 +139,31 @@ class Crowd(Serializable):
         assert self._watch is not None and self.global_draws is not None
         self.global_draws.mark()
         try:
-            with cast:
-                result = work(cast, *args)
-        except ValueError as error:
-            if "read-only" in str(error) and not isinstance(error, NotNative):
+            result = self._with_arrays_locked(self._watch, work, cast, args)
+        except NotNative:
+            raise
+        except Exception as error:
+            if isinstance(error, ValueError) and "read-only" in str(error):
                 raise NotNative(
                     "a hook writes into an array that the members would share, or into data. List an attribute in "
                     "per_member, and write the state in before_physics"
                 ) from error
+            self._watch.check()  # An attribute that is not listed is the likelier cause.
             raise
         self.global_draws.check(type(self.task))
         self._watch.check()
         return result
+
+    @staticmethod
+    def _with_arrays_locked(
+        watching: watch.Watch, work: Callable[..., Any], cast: Together, args: tuple[Any, ...]
+    ) -> Any:
+        try:
+            watching.lock_arrays(True)
+            with cast:
+                return work(cast, *args)
+        finally:
+            watching.lock_arrays(False)
 
     def _get_ready(self) -> None:
         attributes = vars(self.task)
@@ -165,8 +178,6 @@ class Crowd(Serializable):
     def release(self) -> None:
         """Stop the physics and the watch, so that the task may be changed. Both start again with the next use."""
         self.physics.stop()
-        if self._watch is not None:
-            self._watch.release()
         self._watch, self._plan, self._is_ready = None, None, False
         vars(self.task).pop("_engine_plan", None)
 

@@ -73,7 +73,7 @@ def check_attributes(task: Any, plan: Plan) -> None:
     cls, sim = type(task), task._sim
     for name in plan.per_member:
         if not hasattr(task, name):
-            raise MissingAttribute(f"per_member lists {name}, which its constructor does not set")
+            raise MissingAttribute(f"per_member lists {name}, which its constructor does not set. Set it there")
         if name in ("frame_skip", "action_noise") or isinstance(getattr(cls, name, None), property):
             raise NotNative(f"per_member lists {name}, which must be the same for all members, or a plain attribute")
         if task._number_types is not None and name not in task._number_types:

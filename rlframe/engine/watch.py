@@ -47,20 +47,21 @@ class Watch:
     def _note_attributes(self) -> None:
         self.known = {name: value for name, value in vars(self.task).items() if name not in self.own}
         self.count = len(vars(self.task))
+        self.arrays: list[np.ndarray] = []  # Views come last: one cannot be unlocked before its base.
         self.small: dict[str, bytes] = {}
         self.large: dict[str, bytes] = {}
         for name, value in self.known.items():
             if type(value) is np.ndarray and not value.dtype.hasobject:
-                value.flags.writeable = table.view_of(value) is not None  # A view of the model is watched with that.
+                if value.flags.writeable and table.view_of(value) is None:  # A view of the model is watched with that.
+                    self.arrays.insert(0 if value.base is None else len(self.arrays), value)
             elif not self._is_fixed(value):
                 content = self._content(value)
                 (self.small if len(content) <= SMALL_BYTES else self.large)[name] = xxhash.xxh3_64_digest(content)
 
-    def release(self) -> None:
-        """Stop watching."""
-        for value in self.known.values():
-            if type(value) is np.ndarray and (value.base is None or np.asarray(value.base).flags.writeable):
-                value.flags.writeable = True
+    def lock_arrays(self, locked: bool) -> None:
+        """Make the task's arrays read-only, or undo that. They may be the program's too, so only while hooks run."""
+        for array in self.arrays:
+            array.setflags(write=not locked)
 
     def check(self, *, thorough: bool = False) -> None:
         self.checks += 1

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pytest
+from hooked import RoughAnt
 from support import assert_identical, pickled, play
 
 import rlframe as rl
@@ -182,3 +183,23 @@ def test_a_reset_sees_the_constants_that_follow_from_an_edit_through_call():
         batch.call("load")
         batch.reset()
         assert batch.get_attr("mass") == pytest.approx([task().model.body_mass.sum() + 10] * 2)
+
+
+def test_an_array_of_the_program_stays_writable_and_the_members_see_its_edits():
+    targets = np.zeros(4)
+
+    def __init__(self):
+        rl.HopperEnv.__init__(self)
+        self.target, self.targets = targets[:1], targets
+
+    task = hopper(__init__=__init__, reward_terms=lambda self, data, action: {"target": self.target[0]})
+    batch = rl.EnvBatcher(task, n=3, backend="native")
+    batch.reset()
+    targets[0] = 2
+    assert batch.step(ZEROS).reward.tolist() == [2, 2, 2]
+
+
+def test_an_attribute_that_a_subclass_has_dropped_from_the_list_is_named():
+    task = type("Task", (RoughAnt,), {"batched": True, "per_member": ("t",), "t": 0})
+    with pytest.warns(UserWarning, match="change (command|last_action).*List it in per_member"):
+        rl.EnvBatcher(task, n=2)
