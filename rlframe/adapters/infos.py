@@ -26,7 +26,7 @@ def of_reset(batch: EnvBatcher, mask: Array) -> Info:
     values, own = batch.reset_infos(mask), {}
     if values and batch.backend != "native" and np.count_nonzero(mask) > 1:
         own = {member: info for member, info in enumerate(batch.call("reset_info")) if mask[member]}
-    return restricted(_with_masks(values, mask, own), mask)
+    return _with_masks(values, mask, own)
 
 
 def _with_masks(values: Info, mask: Array, own: Mapping[int, Info]) -> Info:
