@@ -20,6 +20,7 @@ from rlframe.env import clock
 from rlframe.env.base import TRUNCATED, Env, close_env
 from rlframe.rendering.video import DEFAULT_FPS
 from rlframe.serializable import Serializable
+from rlframe.serializable.table import Reduction, by_attributes, saves
 from rlframe.suites.gym.spaces import to_gym_space
 
 Seeds = int | Sequence[int | None] | Array | None
@@ -186,6 +187,14 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
 
     def close_extras(self, **kwargs: object) -> None:
         close_env(self.env)
+
+
+@saves("gymnasium.VectorWrapper")
+def _reduce_wrapper(wrapper: VectorEnv) -> Reduction | None:
+    """`HumanRendering` is saved without its window, and opens a new one for its next frame."""
+    if not isinstance(wrapper, gymnasium.wrappers.vector.HumanRendering):
+        return None
+    return by_attributes(wrapper, vars(wrapper) | {"window": None, "clock": None})
 
 
 def checked_mode(autoreset_mode: AutoresetMode | str) -> AutoresetMode:

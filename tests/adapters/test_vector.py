@@ -164,6 +164,17 @@ def test_rgb_array_list_collects_frames_as_gymnasium_does(mode):
     assert_identical(session(SyncVectorEnv(singles, autoreset_mode=mode)), expected)
 
 
+def test_human_rendering_resumes_with_a_new_window(monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    env = wrappers.HumanRendering(rl.to_gymnasium(rl.EnvBatcher(Drawn, (3,), n=4), "rgb_array"))
+    env.reset()
+    rl.save(env, "saved.rlf")
+    loaded = rl.load("saved.rlf")
+    assert_identical(run(loaded, 4), run(env, 4))
+    assert loaded.window is not None
+    loaded.close()
+
+
 def halved(values):
     return values / 2
 
