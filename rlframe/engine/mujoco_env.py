@@ -253,8 +253,8 @@ class MujocoEnv(Env):
     def step(self, action: Any) -> Step:
         """Apply `action`. If the physics diverges, the episode ends with no reward and `info["diverged"]`."""
         plan = self._engine_plan
-        if plan.is_plain and type(action) is np.ndarray and action.dtype is FLOAT64 and not self.action_noise:
-            return single.plain_step(self, plan, action)
+        if plan.is_plain and type(action) is np.ndarray and action.dtype.kind == "f" and not self.action_noise:
+            return single.plain_step(self, plan, action if action.dtype is FLOAT64 else action.astype(FLOAT64))
         return order.step(Single(self, plan), self._checked_action(action))
 
     def get_current_obs(self) -> Any:

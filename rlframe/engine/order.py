@@ -123,7 +123,8 @@ def simulate(cast: Cast, action: Any) -> Any:
 
 def note_position(task: Any, data: Physics) -> None:
     """Keep the task's position from just before the physics, for the hooks of this step."""
-    task._last_position = task.position(data).copy()
+    position = task.position(data)
+    task._last_position = position if type(position) is np.float64 else position.copy()
 
 
 def with_diagnostics(terms: dict[str, Any], entries: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlframe.core.checks import any_true, count
 from rlframe.env import clock
-from rlframe.env.base import TRUNCATED, Env, default
+from rlframe.env.base import TRUNCATED, Env, Step, default
 from rlframe.wrappers.wrapper import Info, Plan, Wrapper, shares_no_arrays
 
 
@@ -24,6 +24,18 @@ class TimeLimit(Wrapper):
     @default
     def horizon(self) -> int | None:
         return clock.step_limit(self._wrapped_env, self.max_path_length)
+
+    def step(self, action: Any) -> Step:
+        if self._n is not None or type(self) is not TimeLimit:
+            return super().step(action)
+        # `make` puts this around every single env, where the hooks below would take a sixth of a small robot's step.
+        own = vars(self)
+        observation, reward, done, info = own["_wrapped_env"].step(action)
+        info = {**info}
+        own["_steps"] += 1
+        if own["_steps"] >= own["max_path_length"] and not done:
+            done = info[TRUNCATED] = True
+        return tuple.__new__(Step, (observation, reward, done, info))
 
     def episode_started(self, observation: Any) -> None:
         self._steps = self._steps * 0
