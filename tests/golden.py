@@ -193,6 +193,15 @@ def bare_physics():
     return physics
 
 
+def native_ids():
+    """One env, a vector whose members wait for their restart, and their spec."""
+    single, vector = gymnasium.make("native/Hopper-v5"), gymnasium.make_vec("native/Hopper-v5", 2, max_episode_steps=1)
+    for env in (single, vector):
+        env.reset(seed=0)
+        env.step(np.ones(env.action_space.shape))
+    return single, vector, gymnasium.spec("native/Hopper-v5")
+
+
 VALUES = {
     "bare-physics": bare_physics,
     "global-generator": lambda: np.random.normal.__self__,
@@ -202,6 +211,7 @@ VALUES = {
     "member-error": member_error,
     "renderer": with_renderer,
     "vector-spec": lambda: gymnasium.spec("rlframe/Hopper-v0"),
+    "native-ids": native_ids,
     "base-class": lambda: rlframe.Env.__base__,
     "global-stream": rlframe.compat.HopperEnv,
     "tensor": large_tensor,

@@ -151,6 +151,14 @@ def test_a_golden_spec_makes_envs_and_batches():
         assert len(gymnasium.make_vec(spec, 2).reset()[0]) == 2
 
 
+def test_golden_native_ids_carry_on():
+    for *loaded, spec in values("native-ids"):
+        for env, new in zip(loaded, golden.native_ids()[:2], strict=True):
+            for action in np.ones((3, *env.action_space.shape)):
+                assert_close(env.step(action)[:4], new.step(action)[:4], 1e-5)
+        assert gymnasium.make_vec(spec, 2).reset()[0].shape == (2, 11)
+
+
 def test_a_golden_env_of_the_old_kind_still_draws_from_the_global_stream():
     starts = []
     for env in values("global-stream"):
