@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
@@ -26,7 +27,9 @@ _NO_SCOPE = contextlib.nullcontext(lambda index: None)
 
 
 def is_batched(env_class: object) -> bool:
-    """Whether `env_class` declares that its members can be stepped natively."""
+    """Whether `env_class` declares that its members can be stepped natively. It may be a `partial` of the class."""
+    while isinstance(env_class, functools.partial):
+        env_class = env_class.func
     return isinstance(env_class, type) and issubclass(env_class, MujocoEnv) and env_class.batched
 
 

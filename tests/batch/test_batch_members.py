@@ -1,6 +1,7 @@
 """What members may do without the backend showing: draw from global sources, fail, and report anything."""
 
 import copy
+import functools
 import os
 import pickle
 import random
@@ -290,3 +291,11 @@ def test_batches_policies_and_paths_fit_their_declarations():
     assert [name for env in (batch, rl.normalize(batch)) for name in declared if not hasattr(env, name)] == []
     assert batch.rollout(np.tanh, 2)[0].keys() == rl.rollout(Point(), np.tanh, 2).keys() == rl.Path.__required_keys__
     assert isinstance(np.tanh, rl.Policy) and not isinstance(batch, rl.Policy)
+
+
+@pytest.mark.parametrize("backend", ["auto", "native"])
+def test_a_partial_of_a_batched_class_runs_natively(backend):
+    batch = rl.EnvBatcher(functools.partial(rl.v5.HopperEnv, healthy_reward=3.0), n=2, seed=0, backend=backend)
+    plain = rl.EnvBatcher(rl.v5.HopperEnv, (), {"healthy_reward": 3.0}, 2, seed=0)
+    assert batch.backend == "native"
+    assert_identical(play(started(batch), 5), play(started(plain), 5))
