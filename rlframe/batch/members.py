@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from rlframe.batch import held_generators
 from rlframe.batch.streams import Streams, own_streams
 from rlframe.core import trees
 from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, all_true, any_true, shaped_array
@@ -85,6 +86,14 @@ class Members(Serializable):
 
     def __len__(self) -> int:
         return len(self.seeds)
+
+    def __getstate__(self) -> dict[str, Any]:
+        held = held_generators.held_by(self)
+        return super().__getstate__() | ({"held_generators": held} if held else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        held_generators.rejoin(self, state.get("held_generators", {}))
 
     def itself(self) -> Self:
         return self
