@@ -1,16 +1,18 @@
 """The ids "native/Hopper-v5" and so on, which stand in for Gymnasium's own."""
 
 import functools
+import inspect
 from typing import Any
 
 import gymnasium
+import mujoco
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from rlframe.adapters import five_values
 from rlframe.adapters.vector import GymnasiumVectorAdapter, Seeds, checked_mode, is_one_seed, picked_seeds
 from rlframe.batch import EnvBatcher
-from rlframe.core.checks import Array, count
+from rlframe.core.checks import Array, count, finite_array
 from rlframe.core.randomness import make_rng, resolve_seed
 from rlframe.core.trees import Info, Tree
 from rlframe.serializable import Serializable
@@ -21,6 +23,12 @@ RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
 DEPTH_MODES = ("depth_array", "rgbd_tuple")
 WHOLE_NUMBERS = {"InvertedPendulum-v5": "reward_survive"}  # An integer in Gymnasium's info. Reward terms are floats.
 GYMNASIUMS_OWN = frozenset({"env", "metadata", "render_mode", "spec", "observation_space", "action_space", "np_random"})
+KEYWORDS = frozenset(name for task in TASKS.values() for name in inspect.signature(task.__init__).parameters)
+
+
+def _our_name(name: str) -> str:
+    """Gymnasium keeps a keyword such as `ctrl_cost_weight` in `_ctrl_cost_weight`, where curricula change it."""
+    return name[1:] if name[:1] == "_" and name[1:] in KEYWORDS else name
 
 
 class NativeEnv(Serializable, gymnasium.Env):
@@ -70,6 +78,20 @@ class NativeEnv(Serializable, gymnasium.Env):
             self.render()
         return observation, reward, done, False, info
 
+    def set_state(self, qpos: Array, qvel: Array) -> None:
+        """Set the position and velocity. As in Gymnasium, the time, the controls and the solver's warm start stay."""
+        model, data = self.env.model, self.env.data
+        data.qpos[:], data.qvel[:] = finite_array("qpos", qpos, (model.nq,)), finite_array("qvel", qvel, (model.nv,))
+        mujoco.mj_forward(model, data)
+
+    def state_vector(self) -> Array:
+        """The position, followed by the velocity."""
+        return np.concatenate([self.env.data.qpos, self.env.data.qvel])
+
+    def _get_obs(self) -> Array:
+        """Private in Gymnasium too, but it is how scripts observe after `set_state`."""
+        return self.env.get_current_obs()
+
     def render(self) -> Any:
         """What `render_mode` asks for."""
         if self.render_mode not in DEPTH_MODES:
@@ -95,11 +117,13 @@ class NativeEnv(Serializable, gymnasium.Env):
         self.env.close()
 
     def __getattr__(self, name: str) -> Any:
+        name = _our_name(name)
         if name.startswith("_") or name == "seed" or "env" not in vars(self):  # Gymnasium warns of a `seed` method.
             return object.__getattribute__(self, name)
         return getattr(self.env, name)
 
     def __setattr__(self, name: str, value: object) -> None:
+        name = _our_name(name)
         if name[0] != "_" and name not in GYMNASIUMS_OWN and name not in vars(self) and self._is_the_tasks(name):
             setattr(self.env, name, value)
         else:
@@ -149,10 +173,11 @@ class NativeVectorEnv(GymnasiumVectorAdapter):
         return tuple(self._seeds)
 
     def call(self, name: str, /, *args: object, **kwargs: object) -> tuple[Any, ...]:
+        name = _our_name(name)
         return getattr(self, name) if name in ("np_random", "np_random_seed") else super().call(name, *args, **kwargs)
 
     def set_attr(self, name: str, values: object) -> None:
-        super().set_attr("rng" if name == "np_random" else name, values)
+        super().set_attr("rng" if name == "np_random" else _our_name(name), values)
         if name == "np_random":
             self._seeds = [-1] * self.num_envs  # Gymnasium's mark for an unknown seed.
 

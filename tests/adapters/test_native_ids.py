@@ -139,3 +139,28 @@ def test_render_modes_give_what_gymnasiums_do(mode):
     gl = {"MUJOCO_GL": rl.rendering.gl.backend()}
     ours, theirs = (python("-c", script, name, mode, env=gl).stdout for name in ("native/Hopper-v5", "Hopper-v5"))
     assert ours == theirs != ""
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_set_state_in_an_episode_goes_on_as_in_gymnasium(task):
+    envs, rng = [gymnasium.make(name).unwrapped for name in (f"native/{task}", task)], np.random.default_rng(0)
+    both(envs, "reset", seed=0)
+    for _ in range(4):
+        for _ in range(10):
+            both(envs, "step", action(envs[0], rng))
+        qpos, qvel = envs[1].data.qpos + 0.01, envs[1].data.qvel / 2
+        for env in envs:
+            env.set_state(qpos, qvel)
+        assert_identical(*[(env._get_obs(), env.state_vector(), env.data.time) for env in envs])
+
+
+def test_a_keyword_can_be_changed_under_gymnasiums_private_name():
+    singles = [gymnasium.make(name).unwrapped for name in ("native/Hopper-v5", "Hopper-v5")]
+    vectors = [gymnasium.make_vec(name, N) for name in ("native/Hopper-v5", "Hopper-v5")]
+    for single, vector in zip(singles, vectors, strict=True):
+        single._ctrl_cost_weight *= 2000
+        vector.set_attr("_ctrl_cost_weight", 2.0)
+        assert vector.get_attr("_ctrl_cost_weight") == (2.0,) * N
+    for envs in (singles, vectors):
+        both(envs, "reset", seed=0)
+        np.testing.assert_array_equal(both(envs, "step", np.ones(envs[0].action_space.shape))[4]["reward_ctrl"], -6)
