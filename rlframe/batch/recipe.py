@@ -91,7 +91,9 @@ def member_seeds(seed: int, n: int) -> list[int]:
 
 
 def seed_among(env_class: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
-    """The `seed` that these constructor arguments give, if any."""
+    """The `seed` that these constructor arguments give, if any. Those of a `partial` count too."""
+    if isinstance(env_class, functools.partial):
+        return seed_among(env_class.func, (*env_class.args, *args), env_class.keywords | kwargs)
     try:
         function = types.MethodType(env_class.__init__, env_class) if isinstance(env_class, type) else env_class  # type: ignore[misc]
         seed = kwargs.get("seed", inspect.signature(function).bind_partial(*args).arguments.get("seed"))

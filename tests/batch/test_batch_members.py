@@ -299,3 +299,8 @@ def test_a_partial_of_a_batched_class_runs_natively(backend):
     plain = rl.EnvBatcher(rl.v5.HopperEnv, (), {"healthy_reward": 3.0}, 2, seed=0)
     assert batch.backend == "native"
     assert_identical(play(started(batch), 5), play(started(plain), 5))
+
+
+def test_a_seed_in_a_partial_seeds_the_batch():
+    batch = rl.EnvBatcher(functools.partial(rl.v5.HopperEnv, seed=4), n=2)
+    assert_identical(batch.reset(), rl.EnvBatcher(rl.v5.HopperEnv, n=2, seed=4).reset())
