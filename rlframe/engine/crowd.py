@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import inspect
+import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ from rlframe.serializable import Serializable
 from rlframe.serializable.table import ATOMS
 
 _ABSENT = object()
+_GLOBAL_GENERATORS = np.random.normal.__self__, random.getstate.__self__  # type: ignore[attr-defined]
 
 
 class MembersDiffer(NotNative):
@@ -214,7 +216,7 @@ class Crowd(Serializable):
 
     def copy_of_task(self, *, standalone: bool = False) -> Any:
         """An env for `become`. Unless it is `standalone`, it shares with this crowd's maker what the task does."""
-        shared = () if standalone else sameness.shared_arguments(self.task)
+        shared = () if standalone else (*sameness.shared_arguments(self.task), *_GLOBAL_GENERATORS)
         return copy.deepcopy(self.task, {id(value): value for value in shared})
 
     def become(self, env: Any, index: int) -> Any:

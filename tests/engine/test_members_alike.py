@@ -203,3 +203,28 @@ def test_an_attribute_that_a_subclass_has_dropped_from_the_list_is_named():
     task = type("Task", (RoughAnt,), {"batched": True, "per_member": ("t",), "t": 0})
     with pytest.warns(UserWarning, match="change (command|last_action).*List it in per_member"):
         rl.EnvBatcher(task, n=2)
+
+
+class HoldsTheGlobalGenerator(rl.HopperEnv):
+    batched, per_member = True, ("goal",)
+
+    def __init__(self):
+        super().__init__()
+        self.goal, self.generator = 0.0, np.random.normal.__self__
+
+    def new_episode(self, rng):
+        self.goal = self.generator.normal()
+
+
+def test_a_held_global_generator_gives_each_members_own_stream_after_a_call_and_a_move():
+    goals = []
+    for backend in ("serial", "native"):
+        batch = rl.EnvBatcher(HoldsTheGlobalGenerator, n=3, seed=0, backend=backend)
+        batch.call("get_current_obs")
+        batch.reset()
+        first = batch.get_attr("goal")
+        batch.set_backend("serial")
+        batch.reset()
+        goals.append([*first, *batch.get_attr("goal")])
+    assert goals[0] == goals[1]
+    assert len(set(goals[0])) == 6

@@ -120,6 +120,15 @@ def test_a_subclass_with_hooks_of_its_own_keeps_the_tasks_reward():
     assert env.step(np.zeros(8)).info["reward_forward"] == (env.data.xpos[1, 0] - before) / env.dt
 
 
+def test_the_humanoid_is_rewarded_as_in_gymnasium_after_an_edit_of_its_masses():
+    ours, theirs = rl.make("Humanoid-v5", seed=0), gymnasium.make("Humanoid-v5")
+    for model in (ours.model, theirs.unwrapped.model):
+        model.body_mass[1:5] *= 1.5
+    ours.reset(), theirs.reset(seed=0)
+    for _ in range(5):
+        assert_same_step(ours.step(np.full(17, 0.1)), theirs.step(np.full(17, 0.1)))
+
+
 def test_the_picture_is_gymnasiums():
     require_rendering()
     source = """

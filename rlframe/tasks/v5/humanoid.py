@@ -10,7 +10,6 @@ from rlframe.tasks.v5.base import Camera, Range, Terms, between, ground_position
 from rlframe.tasks.v5.humanoid_body import HumanoidBody
 
 CAMERA = {"trackbodyid": 1, "distance": 4.0, "lookat": (0.0, 0.0, 2.0), "elevation": -20.0}
-WORLD = 0
 
 
 class HumanoidEnv(HumanoidBody):
@@ -54,7 +53,8 @@ class HumanoidEnv(HumanoidBody):
         super().__init__(xml_file, frame_skip, default_camera_config, **kwargs)
 
     def position(self, data: Physics) -> Array:
-        return data.subtree_com[..., WORLD, :2]
+        masses = self.model.body_mass[..., None]  # Not `subtree_com`, which is wrong after a plain edit of these.
+        return (masses * data.xipos[..., :2]).sum(axis=-2) / masses.sum(axis=-2)
 
     def is_healthy(self, data: Physics) -> Any:
         """Whether its torso is at a height in `healthy_z_range`."""
