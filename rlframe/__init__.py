@@ -39,6 +39,7 @@ from rlframe.testing.check_resume import check_resume
 from rlframe.testing.differences import ResumeCheckError
 from rlframe.train.policy import LinearPolicy
 from rlframe.train.random_search import RandomSearch
+from rlframe.train.settings import PPOSettings, SearchSettings
 from rlframe.wrappers.action_delay import ActionDelay
 from rlframe.wrappers.frame_stack import FrameStack
 from rlframe.wrappers.normalized_env import NormalizedEnv, normalize
@@ -83,6 +84,7 @@ __all__ = [
     "NoVideoSchedule",
     "NormalizedEnv",
     "ObservationNoise",
+    "PPOSettings",
     "Path",
     "Physics",
     "Policy",
@@ -96,6 +98,7 @@ __all__ = [
     "RunningNormalize",
     "Sampler",
     "SaveError",
+    "SearchSettings",
     "Serializable",
     "SimpleHumanoidEnv",
     "SimpleReplayBuffer",
@@ -126,7 +129,10 @@ __all__ = [
 ]
 
 
-if not TYPE_CHECKING:  # A type checker would take any name for one of ours.
+if TYPE_CHECKING:  # These import PyTorch, and so only on first use.
+    from rlframe.train.ppo import PPO as PPO
+    from rlframe.train.ppo import NeuralPolicy as NeuralPolicy
+else:  # A type checker would take any name for one of ours.
 
     def __getattr__(name: str) -> object:
         return saved_names.find(name)

@@ -6,7 +6,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlframe.batch import EnvBatcher
@@ -22,7 +22,13 @@ BATCH_KEYWORDS = ("auto_reset", "backend", "workers")
 
 
 def make(
-    task: str, n: int | None = None, *, seed: int | None = None, max_path_length: float | None = None, **kwargs: Any
+    task: str,
+    n: int | None = None,
+    *,
+    seed: int | None = None,
+    max_path_length: float | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    **kwargs: Any,
 ) -> Any:
     """The env of a task, or a batch of them, whose `step` sets `done` at the task's time limit.
 
@@ -31,11 +37,13 @@ def make(
         n: The number of members of an `EnvBatcher`. None gives one env.
         seed: The env's or the batch's. Without it, one is drawn from the global `np.random`.
         max_path_length: In place of the task's own limit. `math.inf` means none.
+        env_kwargs: For the env's constructor, even if they are named like these arguments.
         **kwargs: `auto_reset`, `backend` and `workers` go to the batch, and all others to the env's constructor.
     """
     maker, args = env_maker(canonical_name(task))
     limit = time_limit_of(maker) if max_path_length is None else optional_count("max_path_length", max_path_length)
     for_batch = {name: kwargs.pop(name) for name in BATCH_KEYWORDS if name in kwargs}
+    kwargs.update(env_kwargs or {})
     if maker is GymEnv:
         kwargs["seed"] = None  # Its own default is 1.
         if max_path_length is not None:

@@ -21,6 +21,7 @@ MOVED_MODULES = {
         for name in ("control_suite_env", "pixels", "suite")
     },
     "batch.native_physics": "physics.native",
+    "train.tasks": "catalog",
     "stats": "wrappers.stats",
     "envs.mujoco.base": "engine.mujoco_env",
     "envs.mujoco.clock": "physics.profiler",

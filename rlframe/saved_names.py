@@ -4,6 +4,8 @@ A pickle finds each as `rlframe.<name>`, wherever its file is. Saved data must k
 meaning of its arguments never change, and none is ever removed.
 """
 
+import importlib
+
 from rlframe import legacy
 from rlframe.adapters import to_gym, to_sb3
 from rlframe.adapters.native_ids import NativeEnv, NativeVectorEnv, make_native_batch
@@ -15,6 +17,7 @@ from rlframe.batch.serial import SerialMembers
 from rlframe.checkpoint.scripts import bind_definition, fill_definition
 from rlframe.checkpoint.sharing import saved_array
 from rlframe.checkpoint.unpickling import stored_array
+from rlframe.core.extras import require
 from rlframe.core.randomness import GlobalStream
 from rlframe.engine.crowd import Crowd
 from rlframe.env.base import SpaceProperty
@@ -34,7 +37,6 @@ from rlframe.serializable.table import blank_object, set_attributes, standard_st
 from rlframe.suites.control_suite.suite import SuiteTask
 from rlframe.suites.gym.recording import EpisodeRecorder
 from rlframe.suites.gym.saving import saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env
-from rlframe.train.tasks import SearchSettings
 
 SAVED = (
     *(Crowd, saved_spec),
@@ -47,13 +49,16 @@ SAVED = (
     *(ModelSource, Simulation, DeferredRenderer, saved_model, saved_data, saved_view, saved_element),
     *(EpisodeRecorder, saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env, SuiteTask),
     *(LocalBackend, SerialMembers, NativeMembers, NativePhysics, member_error),
-    *(ObservationChain, Field, NestedField, OneHotField, SearchSettings),
+    *(ObservationChain, Field, NestedField, OneHotField),
     *(GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch),
     *(NativeEnv, NativeVectorEnv, make_native_batch),
 )
 _BY_NAME = {definition.__name__: definition for definition in SAVED}
 
+NEED_TORCH = ("PPO", "NeuralPolicy")
+
 names.publish("rlframe", SAVED)
+names.publish_unloaded("rlframe", "rlframe.train.ppo", NEED_TORCH)
 
 
 def find(name: str) -> object:
@@ -62,6 +67,9 @@ def find(name: str) -> object:
         return to_gym.adapter_class()
     if name == "SB3Adapter":
         return to_sb3.adapter_class()
+    if name in NEED_TORCH:
+        require("torch", "torch")
+        return getattr(importlib.import_module("rlframe.train.ppo"), name)
     if name not in _BY_NAME:
         return legacy.former_module(name)
     return _BY_NAME[name]

@@ -3,6 +3,7 @@
 `python tests/golden_script.py write` writes those that hold a script's classes.
 """
 
+import copy
 import csv
 import gzip
 import logging
@@ -202,7 +203,16 @@ def native_ids():
     return single, vector, gymnasium.spec("native/Hopper-v5")
 
 
+def ppo():
+    experiment = rlframe.PPO("hopper", settings={"members": 2, "rollout_steps": 30, "epochs": 2, "hidden": 4})
+    experiment.iterate()
+    following = copy.deepcopy(experiment)
+    following.iterate()
+    return experiment, [value.numpy() for value in following.actor.state_dict().values()]
+
+
 VALUES = {
+    "ppo": ppo,
     "bare-physics": bare_physics,
     "global-generator": lambda: np.random.normal.__self__,
     "savers": saver_values,

@@ -116,6 +116,13 @@ def test_a_golden_run_of_the_trainer_goes_on():
     assert len(Path("run/progress.csv").read_text().splitlines()) == len(rows) + 1
 
 
+@pytest.mark.heavy
+def test_a_golden_ppo_goes_on():
+    for ppo, weights in values("ppo"):
+        ppo.iterate()
+        assert_close([value.numpy() for value in ppo.actor.state_dict().values()], weights, 1e-4)
+
+
 def values(name):
     return golden.both_forms(golden.VALUES_FOLDER / f"{name}.gz")
 

@@ -12,7 +12,7 @@ import platform
 import sys
 import types
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,24 @@ def describe(obj: Any) -> dict[str, Any]:
         "versions": {"python": platform.python_version(), **{name: _installed_version(name) for name in packages}},
         "machine": platform.machine(),
         "object": class_name(obj),
+        **_run_of(getattr(obj, "__dict__", {})),
     }
+
+
+def _run_of(attributes: Mapping[str, Any]) -> dict[str, object]:
+    """The entry `run`, for an experiment that has a named `task` and a dataclass of `settings`."""
+    task, settings, keywords = (attributes.get(name) for name in ("task", "settings", "env_kwargs"))
+    if not (isinstance(task, str) and dataclasses.is_dataclass(type(settings))):
+        return {}
+    folder = attributes.get("task_folder")
+    run = {
+        "task": task,
+        "folder": folder if isinstance(folder, str) else None,
+        "seed": _stable_text(attributes.get("seed"), depth=1),
+        "env_kwargs": texts(keywords if isinstance(keywords, dict) else {}),
+        "settings": texts(getattr(settings, "__dict__", {})),
+    }
+    return {"run": run}
 
 
 def warn_of_other_versions(manifest: dict[str, Any], path: Any) -> None:
@@ -86,9 +103,14 @@ def settings_of(factory: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     named: dict[str, Any] = {}
     for name, value in bound.arguments.items():
         named.update(value if signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD else {name: value})
-    texts = {name: _stable_text(value, depth=6) for name, value in named.items()}
+    return texts(named)
+
+
+def texts(values: Mapping[str, object]) -> dict[str, str]:
+    """`values` as text that is the same in every process."""
+    whole = {str(name): _stable_text(value, depth=6) for name, value in values.items()}
     limit = MAX_SETTING_CHARACTERS
-    return {name: t if len(t) <= limit else f"{t[:limit]}... #{checksum(t.encode())[:8]}" for name, t in texts.items()}
+    return {name: t if len(t) <= limit else f"{t[:limit]}... #{checksum(t.encode())[:8]}" for name, t in whole.items()}
 
 
 def recorded_settings(obj: Any, factory: Callable[..., Any]) -> dict[str, str]:

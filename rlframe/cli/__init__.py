@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from rlframe.cli import inspect, play, plot, train
+from rlframe.cli import export, inspect, play, plot, train
 
-COMMANDS = {"train": train, "play": play, "plot": plot, "inspect": inspect}
+COMMANDS = {"train": train, "play": play, "plot": plot, "export": export, "inspect": inspect}
 
 
 class Parser(argparse.ArgumentParser):

@@ -23,12 +23,15 @@ def run(given: argparse.Namespace) -> int:
     if given.json:
         print(json.dumps({"path": str(path), **manifest}, indent=2))
         return 0
+    run = manifest.get("run", {})
     facts = {
         "object": manifest["object"],
         "saved": f"{manifest['time']} on {manifest['machine']}, in format version {manifest['format_version']}",
         "versions": ", ".join(f"{name} {version}" for name, version in manifest["versions"].items()),
         "size": f"{manifest['bytes']:,} bytes, with {len(manifest['arrays'])} arrays stored apart",
-        "settings": ", ".join(f"{name}={value}" for name, value in (manifest.get("settings") or {}).items()),
+        "task": run and f"{run['task']}, with seed {run['seed']}",
+        "env": _listed(run.get("env_kwargs")),
+        "settings": _listed(run.get("settings") or manifest.get("settings")),
     }
     print(f"{path}: {'damaged, but parity makes it whole' if rebuilt else 'all checksums match'}")
     for name, value in facts.items():
@@ -40,3 +43,7 @@ def run(given: argparse.Namespace) -> int:
         for arguments in filter(None, entry["arguments"]):
             print(f"    {arguments}")
     return 0
+
+
+def _listed(values: dict[str, str] | None) -> str:
+    return ", ".join(f"{name}={value}" for name, value in (values or {}).items())

@@ -1,22 +1,22 @@
 """Run a trained policy and print its returns."""
 
 import argparse
-import contextlib
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from rlframe.adapters.five_values import frames_per_second
-from rlframe.checkpoint import load
 from rlframe.cli import options
 from rlframe.env.base import Step, seed_env
 from rlframe.env.proxy import ProxyEnv
 from rlframe.rendering.video import VideoWriter
 from rlframe.sampling.rollout import rollout
-from rlframe.train import tasks
-from rlframe.train.random_search import RandomSearch
+from rlframe.tasks.v5 import V5Env
+from rlframe.train import runs
 
+CAMERA = mujoco.mjtObj.mjOBJ_CAMERA
 MAX_FPS = 50  # A faster simulation is filmed at every second or third step.
 
 
@@ -52,18 +52,17 @@ class Watched(ProxyEnv):
 
 
 def run(given: argparse.Namespace) -> int:
-    if task := tasks.saved_task(given.dir):
-        tasks.env_maker(task)  # Imports the user's module, which the checkpoint needs.
-    search = load(given.dir)
-    if not isinstance(search, RandomSearch):
-        raise ValueError(f"{given.dir} holds a {type(search).__name__}, not a run of `rlframe train`")
-    env = search.evaluators.get_env(0)
+    with runs.opened(given.dir) as trainer:
+        batch = getattr(trainer, "evaluators", trainer.explorers)
+        env, policy, horizon = batch.get_env(0), trainer.policy(), batch.horizon
+    if isinstance(env, V5Env) and env.camera_id is None and mujoco.mj_name2id(env.model, CAMERA, "track") >= 0:
+        env.camera_name = env.camera_name or "track"  # Gymnasium's view stays behind.
     seed_env(env, given.seed)
     np.random.seed(given.seed % 2**32)
     returns = []
-    with contextlib.closing(search), Watched(env, given.video, given.window) as watched:
+    with Watched(env, given.video, given.window) as watched:
         for episode in range(given.episodes):
-            path = rollout(watched, search.policy(), search.evaluators.horizon)
+            path = rollout(watched, policy, horizon)
             watched.finish_video()
             returns.append(path["env_infos"].get("raw_reward", path["rewards"]).sum())
             print(f"episode {episode + 1}: return {returns[-1]:.1f} in {len(path['rewards'])} steps")

@@ -1,95 +1,183 @@
-"""Train a linear policy by Augmented Random Search. The same command resumes."""
+"""Train a policy: a linear one by random search, or a neural one by PPO. The same command resumes."""
 
 import argparse
 import contextlib
+import dataclasses
+import os
 import shlex
 import sys
 
 from tqdm import tqdm
 
+import rlframe
 from rlframe.batch.placement import BACKENDS
-from rlframe.checkpoint import Checkpointer
-from rlframe.cli import options
+from rlframe.catalog import canonical_name, env_maker
+from rlframe.checkpoint import Checkpointer, manifest
+from rlframe.cli import options, values
 from rlframe.tasks.registry import NAMED
-from rlframe.train import progress, tasks
-from rlframe.train.random_search import RandomSearch
+from rlframe.train import progress, runs
+from rlframe.train.runs import Trainer
+
+PPO_SECONDS_PER_SAVE = 5.0  # Its iterations are short.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("task", metavar="TASK", help=f"{', '.join(NAMED)}, gym:ID or module:Class")
+    tasks = f"{', '.join(NAMED)}, gym:ID, module:Class or file.py:Class. A resume needs none."
+    parser.add_argument("task", metavar="TASK", nargs="?", help=tasks)
     parser.add_argument("--dir", type=options.path, required=True, help="the run's folder")
-    parser.add_argument("--iterations", type=options.whole_number(1), help="default: the task's budget of env steps")
+    parser.add_argument("--algo", type=str.lower, choices=runs.SETTINGS, help="default: ars, which is random search")
+    parser.add_argument("--steps", type=options.whole_number(1), help="the budget of env steps, such as 1e6")
+    parser.add_argument("--iterations", type=options.whole_number(1), help="stop after this one, not at the budget")
     parser.add_argument("--seed", type=options.whole_number(0), help="default: the run's own, and 0 for a new one")
+    for option, purpose in (("--env-arg", "for the env's constructor"), ("--set", "a setting of the algorithm")):
+        parser.add_argument(
+            option,
+            metavar="NAME=VALUE",
+            type=values.assignment,
+            action="append",
+            default=[],
+            help=f"{purpose}; repeats",
+        )
     parser.add_argument("--backend", choices=BACKENDS, default="auto", help="changes no result")
     parser.add_argument("--workers", type=options.whole_number(1), help="threads, processes or actors")
 
 
 def run(given: argparse.Namespace) -> int:
-    task = tasks.canonical_name(given.task)
-    tasks.env_maker(task)  # Imports the user's module, which a checkpoint needs too.
     if given.dir.exists() and not given.dir.is_dir():
         raise ValueError(f"--dir must be a folder, and {given.dir} is a file")
-    with Checkpointer(given.dir) as checkpoints, contextlib.closing(_open_run(checkpoints, task, given)) as search:
-        progress.write_progress(given.dir, search.progress)
-        _train(search, checkpoints, given)
+    if given.task is not None:
+        given.task = canonical_name(given.task)
+        env_maker(given.task)  # Imports the user's module, which a checkpoint needs too.
+    elif given.dir.exists():
+        runs.import_task(given.dir)
+    else:
+        raise _no_task(given)
+    with Checkpointer(given.dir) as checkpoints:
+        saved = checkpoints.load()
+        with contextlib.closing(_new_run(given) if saved is None else _resumed(saved, given)) as trainer:
+            _train(trainer, checkpoints, given, is_saved=saved is not None)
     if checkpoints.stop_signal is not None:
-        print(f"Stopped by {checkpoints.stop_signal.name} and saved after iteration {search.iteration}.")
-        print(f"To resume, run the same command: {_command(task, search.seed, given)}")
+        print(f"Stopped by {checkpoints.stop_signal.name} and saved after iteration {trainer.iteration}.")
+        print(f"To resume, run the same command: {_command(trainer, given)}")
         return 128 + checkpoints.stop_signal
-    last = search.progress[-1]["mean_return"]
-    print(f"{task}: mean return {last:.1f} after iteration {search.iteration} and {search.env_steps:,} steps.")
+    if given.iterations and trainer.iteration < given.iterations:
+        print(f"The budget ends this run before iteration {given.iterations}. For a longer one, give more --steps.")
+    last = trainer.progress[-1]["mean_return"]
+    print(
+        f"{trainer.task}: mean return {last:.1f} after iteration {trainer.iteration} and {trainer.env_steps:,} steps."
+    )
     print(f"To watch it: rlframe play {shlex.quote(str(given.dir))} --video run.mp4")
     return 0
 
 
-def _open_run(checkpoints: Checkpointer, task: str, given: argparse.Namespace) -> RandomSearch:
-    search = checkpoints.load()
-    if search is None:
-        if (given.dir / progress.FILE_NAME).exists():
-            raise ValueError(f"{given.dir} has a {progress.FILE_NAME} but no checkpoint: move it, or use another --dir")
-        search = RandomSearch(task, given.seed or 0, backend=given.backend, workers=given.workers)
-        checkpoints.save(search)
-        return search
-    if not isinstance(search, RandomSearch):
-        raise ValueError(f"{given.dir} holds a {type(search).__name__}, not a run of this command: use another --dir")
-    if search.task != task or given.seed not in (None, search.seed):
-        asked = f"the task {task}" if search.task != task else f"seed {given.seed}"
-        raise ValueError(f"{given.dir} holds {search.task} with seed {search.seed}: for {asked}, use another --dir")
-    search.explorers.set_backend(given.backend, given.workers)
-    print(f"Resuming {task} after iteration {search.iteration}.")
-    return search
+def _no_task(given: argparse.Namespace) -> ValueError:
+    return ValueError(f"{given.dir} holds no run to resume. To start one, name a TASK.")
 
 
-def _train(search: RandomSearch, checkpoints: Checkpointer, given: argparse.Namespace) -> None:
+def _choices(task: str, algo: str, given: argparse.Namespace) -> tuple[dict[str, object], dict[str, object]]:
+    """The env's keywords and the algorithm's settings, as far as the command gives them."""
+    defaults = dataclasses.asdict(runs.SETTINGS[algo]())
+    settings = values.read_all("--set", given.set + [("budget", str(given.steps))] * bool(given.steps), defaults)
+    if unknown := [name for name in settings if name not in defaults]:
+        raise values.unknown_name(f"--set, with --algo {algo},", unknown[0], defaults)
+    env_kwargs = values.read_all("--env-arg", given.env_arg, values.env_defaults(task) if given.env_arg else {})
+    if "seed" in env_kwargs:
+        raise ValueError("--env-arg cannot give the seed, since each env needs another: use --seed")
+    return env_kwargs, settings
+
+
+def _new_run(given: argparse.Namespace) -> Trainer:
+    if given.task is None:
+        raise _no_task(given)
+    if (given.dir / progress.FILE_NAME).exists():
+        raise ValueError(f"{given.dir} has a {progress.FILE_NAME} but no checkpoint: move it, or use another --dir")
+    env_kwargs, settings = _choices(given.task, given.algo or "ars", given)
+    keywords = {"env_kwargs": env_kwargs, "settings": settings, "backend": given.backend, "workers": given.workers}
+    try:
+        trainer = (rlframe.PPO if given.algo == "ppo" else rlframe.RandomSearch)(
+            given.task, given.seed or 0, **keywords
+        )
+    except Exception as error:  # Only a constructor knows what its **kwargs take.
+        known = values.env_defaults(given.task) if env_kwargs else {}
+        if unknown := [name for name in env_kwargs if name not in known and repr(name) in str(error)]:
+            raise values.unknown_name("--env-arg", unknown[0], known) from error
+        raise
+    if given.task not in NAMED and not given.task.startswith("gym:"):
+        vars(trainer)["task_folder"] = os.getcwd()
+    return trainer
+
+
+def _resumed(trainer: Trainer, given: argparse.Namespace) -> Trainer:
+    if (algo := runs.algo_of(trainer)) is None:
+        raise ValueError(f"{given.dir} holds a {type(trainer).__name__}, not a run of this command: use another --dir")
+    other_task = runs.short_name(given.task or trainer.task) != runs.short_name(trainer.task)
+    if other_task or given.seed not in (None, trainer.seed):
+        asked = f"the task {given.task}" if other_task else f"seed {given.seed}"
+        raise ValueError(f"{given.dir} holds {trainer.task} with seed {trainer.seed}: for {asked}, use another --dir")
+    if given.algo not in (None, algo):
+        raise ValueError(f"{given.dir} holds a run of {algo}: for {given.algo}, use another --dir")
+    env_kwargs, settings = _choices(trainer.task, algo, given)
+    wanted = vars(dataclasses.replace(trainer.settings, **settings))
+    for had, asked_for in ((trainer.env_kwargs, env_kwargs), (vars(trainer.settings), wanted)):
+        for name, text in manifest.texts(asked_for).items():
+            if (saved := manifest.texts(had).get(name)) != text:
+                held = f"{name}={saved}" if saved else f"no {name}"
+                raise ValueError(f"{given.dir} holds a run with {held}: for {name}={text}, use another --dir")
+    trainer.explorers.set_backend(given.backend, given.workers)
+    usual = vars(runs.SETTINGS[algo].for_task(trainer.task))
+    own = {name: value for name, value in vars(trainer.settings).items() if value != usual[name]} | trainer.env_kwargs
+    listed = "".join(f", {name}={text}" for name, text in manifest.texts(own).items())
+    print(f"Resuming {trainer.task} after iteration {trainer.iteration}{listed.replace(',', ', with', 1)}.")
+    return trainer
+
+
+def _train(trainer: Trainer, checkpoints: Checkpointer, given: argparse.Namespace, *, is_saved: bool) -> None:
+    is_ppo = runs.algo_of(trainer) == "ppo"
+    checkpoints.every = PPO_SECONDS_PER_SAVE if is_ppo else 0.0
+
     def position() -> int:
-        return search.iteration if given.iterations else search.env_steps
+        return trainer.iteration if given.iterations else trainer.env_steps
 
     def finished() -> bool:
-        return search.iteration >= given.iterations if given.iterations else search.out_of_budget
+        if given.iterations:  # Random search can go on past its budget. PPO's learning rate has run out there.
+            return trainer.iteration >= given.iterations or (is_ppo and trainer.out_of_budget)
+        return trainer.iteration > 0 and trainer.out_of_budget
 
+    def save(*, force: bool) -> bool:
+        if path := checkpoints.save(trainer, force=force):
+            progress.write_progress(given.dir, trainer.progress)  # After the save: it never runs ahead of it.
+        return path is not None
+
+    if is_saved:
+        progress.write_progress(given.dir, trainer.progress)
+    else:
+        is_saved = save(force=True)
     if finished():
         return
     with tqdm(
-        desc=search.task,
+        desc=trainer.task,
         initial=position(),
-        total=given.iterations or search.settings.budget,
+        total=given.iterations or trainer.settings.budget,
         unit="it" if given.iterations else "step",
         unit_scale=not given.iterations,
         mininterval=0.1 if sys.stderr.isatty() else 10,
     ) as bar:
         while not finished() and not checkpoints.stop_requested:
-            search.iterate()
-            checkpoints.save(search)
-            progress.write_progress(given.dir, search.progress)  # After the save: it never runs ahead of it.
-            bar.set_postfix_str(f"return {search.progress[-1]['mean_return']:.0f}", refresh=False)
+            trainer.iterate()
+            is_saved = save(force=False)
+            bar.set_postfix_str(f"return {trainer.progress[-1]['mean_return']:.0f}", refresh=False)
             bar.update(position() - bar.n)
+        if not is_saved:
+            save(force=True)
         if finished():
             bar.total = bar.n
 
 
-def _command(task: str, seed: int, given: argparse.Namespace) -> str:
-    words = ["rlframe", "train", task, "--dir", str(given.dir), "--seed", str(seed)]
-    for name in ("iterations", "backend", "workers"):
+def _command(trainer: Trainer, given: argparse.Namespace) -> str:
+    words = ["rlframe", "train", *filter(None, [given.task]), "--dir", str(given.dir), "--seed", str(trainer.seed)]
+    for name in ("algo", "steps", "iterations", "backend", "workers"):
         if (value := getattr(given, name)) not in (None, "auto"):
             words += [f"--{name}", str(value)]
+    for option, pairs in (("--env-arg", given.env_arg), ("--set", given.set)):
+        words += [word for name, text in pairs for word in (option, f"{name}={text}")]
     return shlex.join(words)

@@ -12,6 +12,11 @@ def publish(package: str, definitions: Iterable[Definition]) -> None:
     _homes.update({(definition.__module__, definition.__qualname__): package for definition in definitions})
 
 
+def publish_unloaded(package: str, module: str, names: Iterable[str]) -> None:
+    """The same for definitions in a `module` that is imported only when it is needed."""
+    _homes.update({(module, name): package for name in names})
+
+
 def stable_module(definition: Definition) -> str:
     """The package that has published a class, a function or a method's class. Otherwise its own module."""
     module = definition.__module__

@@ -32,6 +32,8 @@ def read_curve(path: Path, x: str = STEPS, y: str = RETURN) -> tuple[list[float]
     """
     rows, delimiter = _table(path, x, y)
     rows = [(line, pair) for line, pair in rows if all(pair)]
+    while len(rows) > 1 and path.name == FILE_NAME and rows[0][1][1] == "nan":  # No episode had ended yet.
+        del rows[0]
     if odd := [line for line, pair in rows if any(map(NOT_FINITE.fullmatch, pair))]:
         warnings.warn(
             f"{path}: {x} or {y} is not finite in {len(odd)} of {len(rows)} rows, first on line {odd[0]}. "

@@ -5,19 +5,21 @@ There is no saving code here. All that the next iteration depends on is an attri
 
 import functools
 import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlframe.batch import EnvBatcher
+from rlframe.catalog import canonical_name, env_maker
 from rlframe.core.checks import Array
 from rlframe.core.randomness import make_rng
 from rlframe.env.paths import Path, step_limit
 from rlframe.serializable import Serializable
 from rlframe.spaces import Space
 from rlframe.tasks.registry import EPISODE_STEPS, time_limit_of
-from rlframe.train import tasks
 from rlframe.train.policy import LinearPolicy
+from rlframe.train.settings import SearchSettings
 from rlframe.wrappers.stats import RunningMeanVar
 
 EVALUATION_EPISODES = 8
@@ -25,15 +27,32 @@ MIN_STD = 1e-4  # An observation that varies less than this is taken to be const
 
 
 class RandomSearch(Serializable):
-    """Trains a linear policy on `task`: any name that `make` takes."""
+    """Trains a linear policy. Call `iterate` until `out_of_budget`, or for longer.
 
-    def __init__(self, task: str, seed: int = 0, *, backend: str = "auto", workers: int | None = None) -> None:
-        self.task = tasks.canonical_name(task)
-        self.seed = seed
-        self.settings = tasks.SETTINGS.get(self.task, tasks.SearchSettings())
+    Args:
+        task: Any name that `make` takes.
+        seed: Decides every result.
+        env_kwargs: For the env's constructor.
+        settings: Fields of `SearchSettings`, in place of those that suit the task.
+        backend, workers: As in `EnvBatcher`. They change no result.
+    """
+
+    def __init__(
+        self,
+        task: str,
+        seed: int = 0,
+        *,
+        env_kwargs: Mapping[str, object] | None = None,
+        settings: Mapping[str, object] | None = None,
+        backend: str = "auto",
+        workers: int | None = None,
+    ) -> None:
+        self.task, self.seed, self.env_kwargs = canonical_name(task), seed, dict(env_kwargs or {})
+        self.settings = SearchSettings.for_task(self.task, settings)
         self.rng = make_rng(seed)
-        maker, args = tasks.env_maker(self.task)
-        make_batch = functools.partial(EnvBatcher, maker, args, max_path_length=time_limit_of(maker) or EPISODE_STEPS)
+        maker, args = env_maker(self.task)
+        limit = time_limit_of(maker) or EPISODE_STEPS
+        make_batch = functools.partial(EnvBatcher, maker, args, self.env_kwargs, max_path_length=limit)
         first, second = self.rng.integers(2**63, size=2)
         self.explorers = make_batch(n=2 * self.settings.directions, seed=first, backend=backend, workers=workers)
         self.evaluators = make_batch(n=EVALUATION_EPISODES, seed=second)
@@ -44,6 +63,10 @@ class RandomSearch(Serializable):
         self.seconds = 0.0
         self.progress: list[dict[str, float]] = []
         self.policy()  # Refuses an action space that it cannot serve.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        vars(self).setdefault("env_kwargs", {})  # Format version 1 had none.
 
     @property
     def iteration(self) -> int:

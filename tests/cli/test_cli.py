@@ -10,8 +10,9 @@ import pytest
 from support import ROOT, command, require_rendering, start, wait_until, write_script
 
 import rlframe as rl
+from rlframe import catalog
 from rlframe.cli import main
-from rlframe.train import progress, tasks
+from rlframe.train import progress
 
 
 def table(folder):
@@ -84,7 +85,7 @@ def test_other_envs_train_resume_and_play(task):
 
 @pytest.mark.parametrize("name", ["HalfCheetah", "half_cheetah", "half-cheetah", "HalfCheetahEnv", " HALF CHEETAH "])
 def test_task_names_match_whatever_their_spelling(name):
-    assert tasks.canonical_name(name) == "half-cheetah"
+    assert catalog.canonical_name(name) == "half-cheetah"
 
 
 @pytest.mark.parametrize(

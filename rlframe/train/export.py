@@ -1,0 +1,56 @@
+"""A trained policy as a file that PyTorch runs without rlframe."""
+
+import io
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rlframe.spaces import Discrete
+from rlframe.train.policy import LinearPolicy
+from rlframe.train.ppo import NeuralPolicy
+
+
+class LinearModule(nn.Module):
+    """What a `LinearPolicy` computes."""
+
+    def __init__(self, policy: LinearPolicy) -> None:
+        super().__init__()
+        self.space: Any = policy.spec.action_space
+        for name in ("weights", "mean", "std", "limit", "middle", "half_range"):
+            self.register_buffer(name, torch.tensor(getattr(policy, name)))
+
+    def forward(self: Any, observations: Tensor) -> Tensor:
+        outputs = ((observations - self.mean) / self.std) @ self.weights.T
+        if isinstance(self.space, Discrete):
+            return outputs.argmax(-1) + self.space.start
+        return (self.middle + self.half_range * outputs.clamp(-self.limit, self.limit)).reshape(-1, *self.space.shape)
+
+
+class RowsOrOne(nn.Module):
+    """A policy that also takes a single observation, and refuses those of another width. TorchScript compiles this."""
+
+    def __init__(self, policy: nn.Module, width: int) -> None:
+        super().__init__()
+        self.policy, self.width = policy, width
+
+    def forward(self, observations: Tensor) -> Tensor:
+        if observations.dim() not in (1, 2) or observations.shape[-1] != self.width:
+            raise ValueError(f"Expected flat observations of {self.width} numbers, got shape {observations.shape}")
+        actions = self.policy(observations.reshape(-1, self.width).double())
+        return actions[0] if observations.dim() == 1 else actions
+
+
+def exported(policy: LinearPolicy | NeuralPolicy, *, as_program: bool) -> bytes:
+    """The file's content: TorchScript, or a program of `torch.export`. The policy's gradients are switched off."""
+    module = (LinearModule(policy) if isinstance(policy, LinearPolicy) else policy).requires_grad_(False)
+    width, file = policy.spec.observation_space.flat_dim, io.BytesIO()
+    example = torch.zeros(2, width, dtype=torch.float64)
+    if as_program:
+        program = torch.export.export(module, (example,), dynamic_shapes=({0: torch.export.Dim("n")},))
+        torch.export.save(program, file)
+    else:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Robots and C++ still load it.
+            torch.jit.save(torch.jit.script(RowsOrOne(torch.jit.trace(module, example), width)), file)
+    return file.getvalue()

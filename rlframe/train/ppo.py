@@ -1,0 +1,280 @@
+"""Proximal Policy Optimization (Schulman et al., 2017), as one object that holds a whole experiment.
+
+This file uses only rlframe's public names, so you can copy it and change it. It has no saving code: all that the next
+iteration depends on is an attribute.
+"""
+
+import collections
+import contextlib
+import itertools
+import math
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rlframe import Box, Discrete, EnvSpec, PPOSettings, RunningMeanVar, RunningNormalize, Serializable, make
+
+EPISODES_IN_MEAN = 100
+FALLBACK_TIME_LIMIT = 500  # For a task that has none.
+MAX_INPUT = 10.0  # Standardised observations are clipped to this.
+
+
+def network(sizes: list[int], last_gain: float, generator: torch.Generator) -> nn.Sequential:
+    """Layers of these sizes with tanh between them, and orthogonal weights."""
+    layers: list[nn.Module] = []
+    for number, (inputs, outputs) in enumerate(itertools.pairwise(sizes), start=2):
+        layer: Any = nn.utils.skip_init(nn.Linear, inputs, outputs)  # Leaves PyTorch's global generator alone.
+        nn.init.orthogonal_(layer.weight, last_gain if number == len(sizes) else math.sqrt(2), generator)
+        nn.init.zeros_(layer.bias)
+        layers += [layer, nn.Tanh()]
+    return nn.Sequential(*layers[:-1])
+
+
+class NeuralPolicy(nn.Module):
+    """A Gaussian over Box actions or a softmax over Discrete ones, with the normalisation of its observations.
+
+    Calling it on raw, flat observations gives the most likely actions, in the env's own units.
+    """
+
+    mean: Tensor
+    std: Tensor
+    middle: Tensor
+    half_range: Tensor
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, spec: EnvSpec, settings: PPOSettings, generator: torch.Generator) -> None:
+        super().__init__()
+        self.spec, space = spec, spec.action_space
+        if not (isinstance(space, Discrete) or (isinstance(space, Box) and space.dtype.kind == "f")):
+            raise ValueError(f"PPO needs continuous or Discrete actions, got {space}")
+        self.discrete = isinstance(space, Discrete)
+        self.network = network([spec.observation_space.flat_dim, *settings.hidden, space.flat_dim], 0.01, generator)
+        self.log_std = nn.Parameter(torch.full([space.flat_dim], math.log(settings.initial_std)))
+
+        low, high = (np.ravel(bound).astype(float) for bound in space.bounds)
+        bounded = np.isfinite(low) & np.isfinite(high)  # There the network's ±1 stands for the bounds.
+        buffers = {
+            "mean": np.zeros(spec.observation_space.flat_dim),
+            "std": np.ones(spec.observation_space.flat_dim),
+            "middle": (np.where(bounded, high, 0) + np.where(bounded, low, 0)) / 2,
+            "half_range": (np.where(bounded, high, 1) - np.where(bounded, low, -1)) / 2,
+            "low": low,
+            "high": high,
+        }
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.tensor(values))
+
+    def inputs(self, observations: Tensor) -> Tensor:
+        """Raw, flat observations as the networks take them."""
+        return ((observations - self.mean) / self.std).clamp(-MAX_INPUT, MAX_INPUT).float()
+
+    def sample(self, inputs: Tensor, generator: torch.Generator) -> Tensor:
+        """A random choice for each row: an index, or numbers on the network's scale."""
+        outputs = self.network(inputs)
+        if self.discrete:
+            return torch.multinomial(outputs.softmax(-1), 1, generator=generator)[:, 0]
+        return outputs + self.log_std.exp() * torch.randn(outputs.shape, generator=generator)
+
+    def judge(self, inputs: Tensor, choices: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probability of each choice, and the mean entropy. Both leave out constants."""
+        outputs = self.network(inputs)
+        if self.discrete:
+            logs = outputs.log_softmax(-1)
+            return logs.gather(-1, choices[:, None])[:, 0], -(logs.exp() * logs).sum(-1).mean()
+        entropy = self.log_std.sum()
+        return -0.5 * ((choices - outputs) / self.log_std.exp()).square().sum(-1) - entropy, entropy
+
+    def actions(self, choices: Tensor) -> Tensor:
+        """Choices as the env takes them."""
+        space: Any = self.spec.action_space
+        if self.discrete:
+            return choices + space.start
+        return (self.middle + self.half_range * choices).clamp(self.low, self.high).reshape(-1, *space.shape)
+
+    def forward(self, observations: Tensor) -> Tensor:
+        """The most likely action for each row of raw, flat observations."""
+        outputs = self.network(self.inputs(observations))
+        return self.actions(outputs.argmax(-1) if self.discrete else outputs)
+
+    @torch.no_grad()
+    def get_actions(self, observations: Any) -> tuple[NDArray[Any], dict[str, Any]]:
+        """The most likely actions for observations as a batch returns them. This makes it a policy for `rollout`."""
+        return self(torch.tensor(self.spec.observation_space.flatten_n(observations))).numpy(), {}
+
+
+class Experience(NamedTuple):
+    """What one iteration has collected. The leading axes are the step and the member."""
+
+    observations: Tensor
+    choices: Tensor
+    rewards: Tensor
+    next_observations: Tensor  # At the end of an episode, its last one.
+    dones: Tensor
+    truncated: Tensor
+
+
+class PPO(Serializable):
+    """Trains a neural policy. Call `iterate` until `out_of_budget`.
+
+    Args:
+        task: Any name that `make` takes.
+        seed: Decides every result.
+        env_kwargs: For the env's constructor.
+        settings: Fields of `PPOSettings`, in place of those that suit the task.
+        backend, workers: As in `EnvBatcher`. They change no result.
+    """
+
+    def __init__(
+        self,
+        task: str,
+        seed: int = 0,
+        *,
+        env_kwargs: Mapping[str, object] | None = None,
+        settings: Mapping[str, object] | None = None,
+        backend: str = "auto",
+        workers: int | None = None,
+    ) -> None:
+        self.task, self.seed, self.env_kwargs = task, seed, dict(env_kwargs or {})
+        self.settings = PPOSettings.for_task(task, settings)
+        env_seed, torch_seed = np.random.default_rng(seed).integers(2**63, size=2).tolist()
+        keywords: dict[str, Any] = {"env_kwargs": self.env_kwargs, "backend": backend, "workers": workers}
+        self.explorers = make(task, self.settings.members, seed=env_seed, auto_reset=True, **keywords)
+        self.explorers.max_path_length = self.explorers.horizon or FALLBACK_TIME_LIMIT
+        self.env = RunningNormalize(self.explorers, obs=False, gamma=self.settings.gamma)  # Scales the rewards.
+        self.spec = self.explorers.spec
+        self.observed = RunningMeanVar(shape=self.spec.observation_space.flat_dim)
+        self.observations = self._flat(self.env.reset())
+
+        self.generator = torch.Generator().manual_seed(torch_seed)
+        with one_thread():
+            self.actor = NeuralPolicy(self.spec, self.settings, self.generator)
+            self.critic = network([len(self.observed.mean), *self.settings.hidden, 1], 1.0, self.generator)
+        parameters = [*self.actor.parameters(), *self.critic.parameters()]
+        self.optimizer = torch.optim.Adam(parameters, eps=1e-5, fused=True)
+
+        self.returns, self.lengths = np.zeros(self.settings.members), np.zeros(self.settings.members)
+        self.episodes = collections.deque[tuple[float, float]](maxlen=EPISODES_IN_MEAN)  # Returns and lengths.
+        self.env_steps, self.seconds = 0, 0.0
+        self.progress: list[dict[str, float]] = []
+
+    @property
+    def iteration(self) -> int:
+        """How many iterations are done."""
+        return len(self.progress)
+
+    @property
+    def out_of_budget(self) -> bool:
+        """Whether the budget of env steps is used up, and with it the learning rate."""
+        return self.env_steps >= self.settings.budget
+
+    def policy(self) -> NeuralPolicy:
+        """The policy that is being trained. It is no copy."""
+        return self.actor
+
+    def iterate(self) -> None:
+        """Collect experience, learn from it, and add a row to `progress`."""
+        started, settings = time.perf_counter(), self.settings
+        if self.out_of_budget:
+            raise RuntimeError(f"The budget of {settings.budget:,} steps is used up, and the learning rate is 0")
+        steps_left = settings.budget - self.env_steps
+        self.optimizer.param_groups[0]["lr"] = settings.learning_rate * steps_left / settings.budget
+        with one_thread():
+            experience = self._collect(min(settings.rollout_steps, math.ceil(steps_left / settings.members)))
+            self._learn(experience)
+        self.observed.update(experience.observations.flatten(0, 1).numpy())
+        self.actor.mean = torch.tensor(self.observed.mean)
+        self.actor.std = torch.tensor(np.sqrt(self.observed.var + 1e-8))
+
+        returns, lengths = np.transpose(self.episodes or [(math.nan, math.nan)])
+        self.env_steps += experience.rewards.numel()
+        self.seconds += time.perf_counter() - started
+        self.progress.append(
+            {
+                "iteration": self.iteration + 1,
+                "env_steps": self.env_steps,
+                "mean_return": float(returns.mean()),
+                "std_return": float(returns.std()),
+                "mean_length": float(lengths.mean()),
+                "seconds": round(self.seconds, 2),
+            }
+        )
+
+    def close(self) -> None:
+        """End the batch's workers."""
+        self.env.close()
+
+    @torch.no_grad()
+    def _collect(self, steps: int) -> Experience:
+        rows = []
+        for _ in range(steps):
+            before = self.observations
+            choices = self.actor.sample(self.actor.inputs(torch.from_numpy(before)), self.generator)
+            observations, rewards, dones, info = self.env.step(self.actor.actions(choices).numpy())
+            self.observations = after = self._flat(observations)
+            self.returns += info["raw_reward"]
+            self.lengths += 1
+            if dones.any():
+                after = np.where(dones[:, None], self._flat(info["final_observation"]), after)
+                self.episodes.extend(zip(self.returns[dones].tolist(), self.lengths[dones].tolist(), strict=True))
+                self.returns[dones] = self.lengths[dones] = 0
+            rows.append((before, choices.numpy(), rewards, after, dones, info["TimeLimit.truncated"]))
+        return Experience(*(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True)))
+
+    def _learn(self, experience: Experience) -> None:
+        settings = self.settings
+        inputs, next_inputs = map(self.actor.inputs, (experience.observations, experience.next_observations))
+        rows, choices = inputs.flatten(0, 1), experience.choices.flatten(0, 1)
+        with torch.no_grad():
+            old_logs, _ = self.actor.judge(rows, choices)
+        for _ in range(settings.epochs):
+            advantages, targets = self._estimate(experience, inputs, next_inputs)  # Afresh, as the critic improves.
+            order = torch.randperm(len(rows), generator=self.generator)
+            columns = (
+                column[order].split(settings.minibatch) for column in (rows, choices, old_logs, advantages, targets)
+            )
+            for minibatch in zip(*columns, strict=True):
+                self.optimizer.zero_grad()
+                self._loss(*minibatch).backward()
+                nn.utils.clip_grad_norm_(self.optimizer.param_groups[0]["params"], settings.max_grad_norm, foreach=True)
+                self.optimizer.step()
+
+    @torch.no_grad()
+    def _estimate(self, experience: Experience, inputs: Tensor, next_inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Standardised advantages (Schulman et al., 2016), and the critic's targets."""
+        gamma = self.settings.gamma
+        values, next_values = self.critic(inputs)[..., 0], self.critic(next_inputs)[..., 0]
+        goes_on = ~experience.dones | experience.truncated  # A time limit does not end what a state is worth.
+        advantages = (experience.rewards.float() + gamma * goes_on * next_values - values).numpy()
+        decays = (gamma * self.settings.gae_lambda * ~experience.dones).numpy()
+        for step in reversed(range(len(advantages) - 1)):
+            advantages[step] += decays[step] * advantages[step + 1]
+        standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        return torch.from_numpy(standardised).flatten(), (values + torch.from_numpy(advantages)).flatten()
+
+    def _loss(self, inputs: Tensor, choices: Tensor, old_logs: Tensor, advantages: Tensor, targets: Tensor) -> Tensor:
+        settings = self.settings
+        logs, entropy = self.actor.judge(inputs, choices)
+        ratios = (logs - old_logs).exp()
+        gain = torch.minimum(ratios * advantages, ratios.clamp(1 - settings.clip, 1 + settings.clip) * advantages)
+        error = nn.functional.mse_loss(self.critic(inputs)[:, 0], targets)
+        return settings.value_weight * error - gain.mean() - settings.entropy_weight * entropy
+
+    def _flat(self, observations: Any) -> NDArray[np.float64]:
+        return np.array(self.spec.observation_space.flatten_n(observations), float)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """PyTorch's sums depend on its number of threads, and so would a run on the machine's number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,105 @@
+"""What the trainers have in common, and how a saved run is described and opened."""
+
+import ast
+import contextlib
+import dataclasses
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from rlframe.batch import EnvBatcher
+from rlframe.catalog import env_maker
+from rlframe.checkpoint import CheckpointError, files, load, manifest
+from rlframe.env.base import EnvSpec
+from rlframe.tasks.registry import NAMED
+from rlframe.train.settings import PPOSettings, SearchSettings, Settings
+
+SETTINGS: dict[str, type[Settings]] = {"ars": SearchSettings, "ppo": PPOSettings}
+"""By the name that `--algo` takes."""
+
+ALGO, ENV = "--algo", "--env-arg "
+"""Among a run's choices: the key of its algorithm, and how the keys of its env's keywords begin."""
+
+
+class Trainer(Protocol):
+    """`RandomSearch` or `PPO`."""
+
+    task: str
+    seed: int
+    env_kwargs: dict[str, object]
+    settings: Any
+    spec: EnvSpec
+    explorers: EnvBatcher
+    env_steps: int
+    progress: list[dict[str, float]]
+
+    @property
+    def iteration(self) -> int: ...
+    @property
+    def out_of_budget(self) -> bool: ...
+    def iterate(self) -> None: ...
+    def policy(self) -> Any: ...
+    def close(self) -> None: ...
+
+
+class Description(NamedTuple):
+    """A run as its manifest has it. Values are text."""
+
+    task: str | None
+    seed: str | None
+    choices: dict[str, str]  # All else that decides its results.
+    folder: str | None = None  # Where a task's relative path starts.
+
+
+def algo_of(trainer: object) -> str | None:
+    """The name of a trainer's algorithm. None for any other object."""
+    names = (name for name, kind in SETTINGS.items() if isinstance(getattr(trainer, "settings", None), kind))
+    return next(names, None) if hasattr(trainer, "iterate") else None
+
+
+def described(path: Path) -> Description:
+    """The run in a folder or checkpoint. Nothing is imported or unpickled."""
+    try:
+        found = files.read_newest(path, lambda reader: reader.manifest)
+    except CheckpointError:
+        return Description(None, None, {})
+    algo = found["object"].rpartition(".")[2]
+    if run := found.get("run"):
+        choices = {ALGO: algo, **run["settings"], **{ENV + name: value for name, value in run["env_kwargs"].items()}}
+        return Description(run["task"], run["seed"], choices, run["folder"])
+    listed = [entry["arguments"][0] for entry in found["classes"] if entry["class"] == "rlframe.RandomSearch"]
+    if named := re.match(r"task=('.*?'|\".*?\"), seed=(\d*)", "".join(listed)):  # From a release with fixed settings.
+        task = ast.literal_eval(named[1])
+        settings = SearchSettings.for_task(task) if task in NAMED else SearchSettings()
+        return Description(task, named[2], {ALGO: algo, **manifest.texts(dataclasses.asdict(settings))})
+    choices = dict(found.get("settings") or {})
+    return Description(None, choices.pop("seed", None), choices)
+
+
+def short_name(task: str) -> str:
+    """A task's name without the path of its file."""
+    source, colon, name = task.partition(":")
+    return os.path.basename(source).removesuffix(".py") + colon + name
+
+
+def import_task(path: Path) -> None:
+    """Import the user's module, if the run in `path` has one: from where it was, or from here, or from near `path`."""
+    run = described(path)
+    source, colon, name = (run.task or "").partition(":")
+    if not colon or source == "gym":
+        return
+    folder, module = os.path.split(source.removesuffix(".py"))
+    places = [Path(start, folder) for start in filter(None, (run.folder, os.curdir))] + [Path(), path, path.parent]
+    top = module.partition(".")[0]
+    place = next((place for place in places if (place / f"{top}.py").is_file() or (place / top).is_dir()), places[0])
+    env_maker(f"{place.absolute() / module}:{name}")
+
+
+def opened(path: Path) -> contextlib.closing[Trainer]:
+    """The trainer that `rlframe train` saved in `path`, for a `with` block."""
+    import_task(path)
+    trainer = load(path)
+    if algo_of(trainer) is None:
+        raise ValueError(f"{path} holds a {type(trainer).__name__}, not a run of `rlframe train`")
+    return contextlib.closing(trainer)

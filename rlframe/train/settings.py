@@ -1,0 +1,136 @@
+"""The trainers' settings, and those that suit each task."""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+from rlframe.catalog import canonical_name, env_maker
+from rlframe.core.checks import count, positive, real
+
+Check = Callable[[str, Any], object]
+
+
+def _fraction(name: str, value: float) -> float:
+    return real(name, value, 0, 1)
+
+
+def _weight(name: str, value: float) -> float:
+    return real(name, value, 0, sys.float_info.max)
+
+
+def _size(name: str, value: float) -> float:
+    return positive(name, _weight(name, value))
+
+
+def _number(name: str, value: float) -> float:
+    return real(name, value, -sys.float_info.max, sys.float_info.max)
+
+
+def _widths(name: str, value: int | list[int]) -> tuple[int, ...]:
+    return tuple(count(name, width) for width in (value if isinstance(value, list | tuple) else [value]))
+
+
+def _setting(default: object, check: Check) -> Any:
+    return dataclasses.field(default=default, metadata={"check": check})
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """Settings that check their values."""
+
+    TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {}
+    """By task, the values that take the defaults' place."""
+
+    ATTRIBUTE: ClassVar[str]
+    """Under this name an env's class may have such values of its own."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, field.metadata["check"](field.name, getattr(self, field.name)))
+
+    @classmethod
+    def for_task(cls, task: str, changes: Mapping[str, object] | None = None) -> Self:
+        """The settings that suit `task`, with `changes` made to them."""
+        task = canonical_name(task)
+        values = {**cls.TUNED.get(task, {}), **getattr(env_maker(task)[0], cls.ATTRIBUTE, {}), **(changes or {})}
+        known = [field.name for field in dataclasses.fields(cls)]
+        if unknown := [name for name in values if name not in known]:
+            raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are {', '.join(known)}.")
+        return cls(**values)
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchSettings(Settings):
+    """The settings of `RandomSearch`.
+
+    Attributes:
+        directions: How many random changes an iteration tries, each with both signs.
+        best: How many of them enter the update.
+        step_size, noise: The sizes of the update, and of the changes.
+        shift: Taken from each step's reward in the update, so that merely staying alive does not pay.
+        budget: The env steps of a run that is given no number of iterations.
+    """
+
+    directions: int = _setting(32, count)
+    best: int = _setting(16, count)
+    step_size: float = _setting(0.02, _weight)
+    noise: float = _setting(0.03, _size)
+    shift: float = _setting(0.0, _number)
+    budget: int = _setting(2_000_000, count)
+
+    ATTRIBUTE = "search_settings"
+    TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "hopper": {"directions": 28, "best": 14, "shift": 1.0, "budget": 5e6},
+        "half-cheetah": {"directions": 16, "best": 4, "budget": 5e6},
+        "ant": {"directions": 60, "best": 20, "step_size": 0.015, "noise": 0.025, "shift": 0.05, "budget": 1e7},
+        "simple-humanoid": {
+            "directions": 80,
+            "best": 20,
+            "step_size": 0.01,
+            "noise": 0.025,
+            "shift": 0.15,
+            "budget": 1e7,
+        },
+        "inverted-double-pendulum": {"budget": 3e6},
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.best > self.directions:
+            raise ValueError(f"best must be at most directions, got best={self.best} and directions={self.directions}")
+
+
+@dataclasses.dataclass(frozen=True)
+class PPOSettings(Settings):
+    """The settings of `PPO`.
+
+    Attributes:
+        budget: The env steps of the run, over which the learning rate falls to 0.
+        members, rollout_steps: An iteration collects this many steps from each of this many envs.
+        epochs, minibatch: It then goes through them this often, in pieces of this size.
+        learning_rate: Adam's, at the start.
+        hidden: The widths of the hidden layers, in the policy and in the critic.
+        initial_std: The spread of the first actions, where 1 is half their range.
+        gamma, gae_lambda: The discount, and the decay of the advantage estimate.
+        clip: How far from 1 the ratio of new to old probabilities is rewarded.
+        value_weight, entropy_weight: The weights of the critic's error and of the entropy in the loss.
+        max_grad_norm: A longer gradient is scaled down to this.
+    """
+
+    budget: int = _setting(1_000_000, count)
+    members: int = _setting(32, count)
+    rollout_steps: int = _setting(64, count)
+    epochs: int = _setting(10, count)
+    minibatch: int = _setting(512, count)
+    learning_rate: float = _setting(1e-3, _weight)
+    hidden: tuple[int, ...] = _setting((64, 64), _widths)
+    initial_std: float = _setting(0.6, _size)
+    gamma: float = _setting(0.99, _fraction)
+    gae_lambda: float = _setting(0.95, _fraction)
+    clip: float = _setting(0.2, positive)
+    value_weight: float = _setting(0.5, _weight)
+    entropy_weight: float = _setting(0.0, _weight)
+    max_grad_norm: float = _setting(0.5, positive)
+
+    ATTRIBUTE = "ppo_settings"
