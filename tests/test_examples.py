@@ -2,7 +2,7 @@ import time
 
 import numpy as np
 import pytest
-from support import ROOT, assert_identical, python, start
+from support import ROOT, assert_identical, python, run_script, start
 
 import rlframe as rl
 
@@ -11,6 +11,26 @@ def test_the_custom_robot_runs_and_is_short():
     path = ROOT / "examples/custom_robot.py"
     assert python(path).stdout == "backend: native\nresumes exactly: True\n"
     assert len(path.read_text().splitlines()) < 40
+
+
+def test_the_quadruped_is_short_native_and_resumes():
+    script = f"""
+        import sys, numpy as np, rlframe
+        def make():
+            task = "{ROOT}/examples/quadruped.py:Quadruped"
+            batch = rlframe.make(task, 8, seed=0, auto_reset=True, max_path_length=30, backend="native")
+            batch.reset()
+            return batch
+        if __name__ == "__main__":
+            rlframe.check_env(make().get_env(0))
+            rlframe.check_resume(make, lambda batch: [batch.step(batch.rng.normal(size=(8, 12))) for _ in range(20)])
+            batch = make()
+            commands = np.array(batch.get_attr("command"))
+            falls = sum(batch.step(np.zeros((8, 12))).done.sum() for _ in range(29))
+            print(falls, 0 < (commands != batch.get_attr("command")).any(axis=1).sum() < 8)
+    """
+    assert run_script(script) == "0 True"
+    assert len((ROOT / "examples/quadruped.py").read_text().splitlines()) < 150
 
 
 @pytest.mark.heavy
