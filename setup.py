@@ -20,7 +20,7 @@ EXTRAS["test"] += ["opencv-python-headless"]  # For Gymnasium's ResizeObservatio
 # The settings that keep Ray on loopback (tests/ray_cluster.py) were checked on this version.
 EXTRAS["test-all"] = [*EXTRAS["test"], "torch==2.13.0", "ray==2.61.*", *EXTRAS["sb3"], *EXTRAS["tensorboard"]]
 EXTRAS["test-all"] += ["gymnasium-robotics>=1.4.2", "minigrid>=3.3", "scipy"]  # The Makefile adds Meta-World.
-EXTRAS["bench"] = ["envpool==1.2.5", "cpprb>=11"]
+EXTRAS["bench"] = ["envpool==1.2.5", "cpprb>=11", "torch==2.13.0", *EXTRAS["sb3"]]
 
 setup(
     name="rlframe",

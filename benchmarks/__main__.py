@@ -5,13 +5,15 @@ import platform
 import subprocess
 import sys
 
-from benchmarks import checkpoints, cluster, hooks, replay, sampling, scaling, standard
+from benchmarks import checkpoints, cluster, hooks, replay, sampling, scaling, standard, training
 from rlframe.core import machine
 
 BENCHMARKS = {
     "v5": standard.against_envpool,
     "v5-vector": standard.against_sync_vector_env,
     "v5-single": standard.single_envs,
+    "ppo": training.against_sb3,
+    "go1": training.go1,
     "batch": sampling.batches,
     "limit": sampling.against_the_limit,
     "wrappers": sampling.wrappers,
