@@ -1,6 +1,7 @@
 """From the name of a task to its env."""
 
 import difflib
+import filecmp
 import importlib
 import inspect
 import os
@@ -102,7 +103,17 @@ def env_maker(task: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         module = importlib.import_module(module_name)
     except Exception as error:
         raise ValueError(f"Cannot import {source} for the task {task}: {type(error).__name__}: {error}") from error
+    if source != module_name and _is_other_file(module, os.path.join(folder, f"{module_name}.py")):
+        raise ValueError(f"Cannot import {source} for the task {task}: its name is taken by {module}. Rename the file.")
     if not callable(maker := getattr(module, name, None)):
         close = difflib.get_close_matches(name, dir(module), n=1)
         raise ValueError(f"{source} has no class {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
     return maker, ()
+
+
+def _is_other_file(module: object, file: str) -> bool:
+    """Whether Python gave another module of the same name, as it does if it has imported one already."""
+    imported = getattr(module, "__file__", None)
+    if not os.path.isfile(file):
+        return False
+    return imported is None or (os.path.isfile(imported) and not filecmp.cmp(imported, file, shallow=False))

@@ -1,13 +1,20 @@
 """Write a trained policy with its normalisation, for plain PyTorch."""
 
 import argparse
+import contextlib
 import importlib
+import warnings
 from pathlib import Path
+
+import numpy as np
 
 from rlframe.checkpoint import atomic
 from rlframe.cli import options
 from rlframe.core.extras import require
+from rlframe.env.proxy import layers
+from rlframe.spaces import Box
 from rlframe.train import runs
+from rlframe.wrappers.normalizer import Normalizer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +29,23 @@ def run(given: argparse.Namespace) -> int:
     as_program = given.output.suffix == ".pt2"
     with runs.opened(given.dir) as trainer:
         atomic.write_bytes(given.output, export.exported(trainer.policy(), as_program=as_program))
+        if _normalises_observations(trainer):
+            warnings.warn(
+                "The task's own wrapper normalises observations, and its statistics are not in the file: give the "
+                "policy what that wrapper returns. Training normalises by itself, so a new run can do without it.",
+                stacklevel=1,
+            )
     name, width = str(given.output), trainer.spec.observation_space.flat_dim
     loading = f"torch.export.load({name!r}).module()" if as_program else f"torch.jit.load({name!r})"
     print(f"Wrote {name}. It turns raw observations of shape (n, {width}) into actions:")
     print(f"policy = {loading}")
     return 0
+
+
+def _normalises_observations(trainer: runs.Trainer) -> bool:
+    with contextlib.closing(trainer.explorers.get_env(0)) as env:
+        for layer in layers(env):
+            if isinstance(layer, Normalizer) and isinstance(layer.observation_space, Box):
+                ones = np.ones(layer.observation_space.shape)
+                return not np.array_equal(layer.apply_obs_stats(ones), ones)
+    return False

@@ -3,6 +3,8 @@
 import argparse
 import io
 import math
+import os
+import re
 import textwrap
 import warnings
 from pathlib import Path
@@ -19,6 +21,7 @@ Choices = tuple[tuple[str, str], ...]
 Curve = tuple[list[float], list[float]]
 
 LINE_STYLES = ("-", "--", ":", "-.")
+LEGEND_WIDTH = 48
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +51,7 @@ def run(given: argparse.Namespace) -> int:
             print(f"{task}, {label}: {_summary(given, steps, mean, spread)}")
         axes.set_title(task, parse_math=False)
         axes.set_xlabel(given.x.replace("_", " "), parse_math=False)
-        axes.set_ylabel(f"{given.y.replace('_', ' ')} (band: ± one standard deviation)", parse_math=False)
+        axes.set_ylabel(f"{given.y.replace('_', ' ')} (band: ± 1 s.d.)", parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small", frameon=False)
@@ -63,10 +66,14 @@ def _grouped(given: argparse.Namespace) -> dict[str, dict[Choices, list[Curve]]]
     """The curves by task, and then by all else that is not the seed."""
     panels: dict[str, dict[Choices, list[Curve]]] = {}
     seen: dict[object, Path] = {}
+    files: dict[bytes | Path | None, str] = {}
     for path in given.dirs:
         table = _table_in(path) if path.is_dir() else path
         curve = progress.read_curve(table, given.x, given.y)
         run = runs.described(table.parent)
+        if run.task and (file := runs.task_file(run.task, run.folder)):  # Copies of a file are one task.
+            identity = file.read_bytes() if file.is_file() else runs.task_file(run.task)
+            run.choices[f"{runs.ENV}task file"] = files.setdefault(identity, os.path.relpath(file))
         unnamed = "unknown task" if (given.x, given.y) == (progress.STEPS, progress.RETURN) else table.name
         task, choices = runs.short_name(run.task or "") or unnamed, tuple(sorted(run.choices.items()))
         if run.task and (first := seen.setdefault((task, choices, run.seed), path)) is not path:
@@ -83,13 +90,22 @@ def _labels(groups: list[dict[str, str]]) -> list[str]:
         words = [own.get(runs.ALGO, "")] * (len(peers) < len(groups))
         for name, value in own.items():
             if any(other.get(name) != value for other in (groups if name.startswith(runs.ENV) else peers)):
-                words.append(f"{name.removeprefix(runs.ENV)}={value}")
+                short = name.removeprefix(runs.ENV)
+                is_setting_too = short != name and any(short in other for other in groups)
+                words.append(f"{'env ' * is_setting_too}{short}={value}")
         labels.append(", ".join(filter(None, words)) or ("default" if len(groups) > 1 else ""))
     return labels
 
 
 def _wrapped(label: str) -> str:
-    return textwrap.fill(label, 48, break_long_words=False).replace("$", r"\$")
+    """In lines that break only between choices."""
+    lines: list[str] = []
+    for choice in re.split(r"(?<=,) (?=[\w ]+=|\d+ runs?$)", label):
+        if lines and len(lines[-1]) + len(choice) < LEGEND_WIDTH:
+            lines[-1] += f" {choice}"
+        else:
+            lines += textwrap.wrap(choice, LEGEND_WIDTH, break_long_words=False)
+    return "\n".join(lines).replace("$", r"\$")
 
 
 def _summary(given: argparse.Namespace, steps: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> str:

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import filecmp
 import os
 import shlex
 import sys
@@ -114,9 +115,14 @@ def _resumed(trainer: Trainer, given: argparse.Namespace) -> Trainer:
     if other_task or given.seed not in (None, trainer.seed):
         asked = f"the task {given.task}" if other_task else f"seed {given.seed}"
         raise ValueError(f"{given.dir} holds {trainer.task} with seed {trainer.seed}: for {asked}, use another --dir")
+    files = runs.task_file(trainer.task, vars(trainer).get("task_folder")), runs.task_file(given.task or "")
+    found = [file for file in files if file and file.is_file()]
+    if len(found) == 2 and not filecmp.cmp(found[0], found[1], shallow=False):
+        raise ValueError(f"{given.dir} holds a run of {found[0]}, and {found[1]} differs: for it, use another --dir")
     if given.algo not in (None, algo):
         raise ValueError(f"{given.dir} holds a run of {algo}: for {given.algo}, use another --dir")
-    env_kwargs, settings = _choices(trainer.task, algo, given)
+    task = given.task or runs.import_task(given.dir) or trainer.task
+    env_kwargs, settings = _choices(task, algo, given)
     wanted = vars(dataclasses.replace(trainer.settings, **settings))
     for had, asked_for in ((trainer.env_kwargs, env_kwargs), (vars(trainer.settings), wanted)):
         for name, text in manifest.texts(asked_for).items():
@@ -124,9 +130,10 @@ def _resumed(trainer: Trainer, given: argparse.Namespace) -> Trainer:
                 held = f"{name}={saved}" if saved else f"no {name}"
                 raise ValueError(f"{given.dir} holds a run with {held}: for {name}={text}, use another --dir")
     trainer.explorers.set_backend(given.backend, given.workers)
-    usual = vars(runs.SETTINGS[algo].for_task(trainer.task))
-    own = {name: value for name, value in vars(trainer.settings).items() if value != usual[name]} | trainer.env_kwargs
-    listed = "".join(f", {name}={text}" for name, text in manifest.texts(own).items())
+    usual = vars(runs.SETTINGS[algo].for_task(task))
+    own = {name: value for name, value in vars(trainer.settings).items() if value != usual[name]}
+    pairs = [*manifest.texts(own).items(), *manifest.texts(trainer.env_kwargs).items()]
+    listed = "".join(f", {name}={text}" for name, text in pairs)
     print(f"Resuming {trainer.task} after iteration {trainer.iteration}{listed.replace(',', ', with', 1)}.")
     return trainer
 

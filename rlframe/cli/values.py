@@ -5,6 +5,7 @@ import ast
 import contextlib
 import difflib
 import inspect
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -56,6 +57,12 @@ def read_all(option: str, pairs: Iterable[tuple[str, str]], defaults: Mapping[st
             value = bool(value)
         elif isinstance(default, int | float) and isinstance(value, str | bool):
             raise ValueError(f"{option} {name} must be a number, got {text!r}")
+        elif isinstance(default, int | float) and isinstance(value, list) and text.strip()[0] not in "[(":
+            raise ValueError(f"{option} {name} must be a number without commas, or a list in brackets, got {text!r}")
+        elif isinstance(default, list | tuple | dict) and isinstance(value, str):
+            raise ValueError(f"{option} {name} must be written like {default!r}, got {text!r}")
+        elif isinstance(default, float) and math.isfinite(default) and isinstance(value, int):
+            value = float(value)  # An array made from an int would round all that is put in it.
         elif isinstance(default, int) and isinstance(value, float) and value.is_integer():
             value = int(value)
         if values.setdefault(name, value) is not value and values[name] != value:

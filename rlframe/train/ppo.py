@@ -187,6 +187,11 @@ class PPO(Serializable):
         with one_thread():
             experience = self._collect(min(settings.rollout_steps, math.ceil(steps_left / settings.members)))
             self._learn(experience)
+        if not all(weights.isfinite().all() for weights in self.optimizer.param_groups[0]["params"]):
+            raise FloatingPointError(
+                f"The weights are not finite after iteration {self.iteration + 1}: "
+                f"try a learning_rate below {settings.learning_rate:g}"
+            )
         self.observed.update(experience.observations.flatten(0, 1).numpy())
         self.actor.mean = torch.tensor(self.observed.mean)
         self.actor.std = torch.tensor(np.sqrt(self.observed.var + 1e-8))
@@ -266,7 +271,10 @@ class PPO(Serializable):
         return settings.value_weight * error - gain.mean() - settings.entropy_weight * entropy
 
     def _flat(self, observations: Any) -> NDArray[np.float64]:
-        return np.array(self.spec.observation_space.flatten_n(observations), float)
+        rows = np.array(self.spec.observation_space.flatten_n(observations), float)
+        if not np.isfinite(rows).all():
+            raise ValueError(f"The env gave an observation that is not finite in iteration {self.iteration + 1}")
+        return rows
 
 
 @contextlib.contextmanager

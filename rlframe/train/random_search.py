@@ -5,6 +5,7 @@ There is no saving code here. All that the next iteration depends on is an attri
 
 import functools
 import time
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -90,6 +91,8 @@ class RandomSearch(Serializable):
             self.explorers, self.weights + settings.noise * np.concatenate([directions, -directions])
         )
 
+        if not np.isfinite([episode.reward for episode in explored]).all():
+            warnings.warn("The env gave rewards that are not finite: the search cannot learn from them.", stacklevel=2)
         plus, minus = np.split(np.array([e.reward - settings.shift * e.length for e in explored]), 2)
         best = np.argsort(-np.maximum(plus, minus), kind="stable")[: settings.best]
         if (spread := np.std([plus[best], minus[best]])) > 0:

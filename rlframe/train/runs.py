@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from rlframe.batch import EnvBatcher
-from rlframe.catalog import env_maker
+from rlframe.catalog import canonical_name, env_maker
 from rlframe.checkpoint import CheckpointError, files, load, manifest
 from rlframe.env.base import EnvSpec
 from rlframe.tasks.registry import NAMED
@@ -67,7 +67,7 @@ def described(path: Path) -> Description:
     algo = found["object"].rpartition(".")[2]
     if run := found.get("run"):
         choices = {ALGO: algo, **run["settings"], **{ENV + name: value for name, value in run["env_kwargs"].items()}}
-        return Description(run["task"], run["seed"], choices, run["folder"])
+        return Description(_usual_spelling(run["task"]), run["seed"], choices, run["folder"])
     listed = [entry["arguments"][0] for entry in found["classes"] if entry["class"] == "rlframe.RandomSearch"]
     if named := re.match(r"task=('.*?'|\".*?\"), seed=(\d*)", "".join(listed)):  # From a release with fixed settings.
         task = ast.literal_eval(named[1])
@@ -77,23 +77,41 @@ def described(path: Path) -> Description:
     return Description(None, choices.pop("seed", None), choices)
 
 
+def _usual_spelling(task: str) -> str:
+    try:
+        return canonical_name(task)
+    except ValueError:  # A user's own experiment may name its task as it likes.
+        return task
+
+
+def task_file(task: str, folder: str | None = None) -> Path | None:
+    """Where the file of a user's task would be, starting from `folder` or from here. None for other tasks."""
+    source, colon, _ = task.partition(":")
+    return Path(folder or "", f"{source.removesuffix('.py')}.py") if colon and source != "gym" else None
+
+
 def short_name(task: str) -> str:
     """A task's name without the path of its file."""
-    source, colon, name = task.partition(":")
+    source, colon, name = _usual_spelling(task).partition(":")
     return os.path.basename(source).removesuffix(".py") + colon + name
 
 
-def import_task(path: Path) -> None:
-    """Import the user's module, if the run in `path` has one: from where it was, or from here, or from near `path`."""
+def import_task(path: Path) -> str | None:
+    """Import the user's module, if the run in `path` has one: from where it was, or from here, or from near `path`.
+
+    Returns the task under a name that holds in any working folder.
+    """
     run = described(path)
     source, colon, name = (run.task or "").partition(":")
     if not colon or source == "gym":
-        return
+        return run.task
     folder, module = os.path.split(source.removesuffix(".py"))
     places = [Path(start, folder) for start in filter(None, (run.folder, os.curdir))] + [Path(), path, path.parent]
-    top = module.partition(".")[0]
-    place = next((place for place in places if (place / f"{top}.py").is_file() or (place / top).is_dir()), places[0])
-    env_maker(f"{place.absolute() / module}:{name}")
+    inner = module.replace(".", os.sep)  # A folder of that name is not enough: a run's folder may have it.
+    holders = (place for place in places for end in (".py", "/__init__.py") if (place / f"{inner}{end}").is_file())
+    task = f"{next(holders, places[0]).absolute() / module}:{name}"
+    env_maker(task)
+    return task
 
 
 def opened(path: Path) -> contextlib.closing[Trainer]:

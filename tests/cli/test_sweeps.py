@@ -8,7 +8,7 @@ import pytest
 from support import command, write_script
 
 import rlframe as rl
-from rlframe.cli import main, values
+from rlframe.cli import main, plot, values
 
 QUICK = ("--set", "directions=2", "--set", "best=1", "--iterations", "2")
 ROBOT = """
@@ -61,6 +61,8 @@ def test_steps_end_a_run_but_not_before_its_first_iteration():
         ("hopper", ["--set", "noise=nan"], "noise must lie between"),
         ("hopper", ["--set", "best=2"], "gives best twice"),
         ("hopper", ["--env-arg", "alive=1"], "It knows: alive_coeff, ctrl_cost_coeff, file_path, action_noise"),
+        ("hopper", ["--env-arg", "alive_coeff=0,5"], "must be a number without commas"),
+        ("Hopper-v5", ["--env-arg", "healthy_z_range=0.7 2"], "must be written like (0.7, inf)"),
         ("hopper", ["--env-arg", "seed=1"], "use --seed"),
         ("Hopper-v5", ["--env-arg", "terminate_when_unhealthy=flase"], "must be true or false"),
         ("gym:Pendulum-v1", ["--env-arg", "gravity=3"], "It knows: render_mode, g,"),
@@ -115,3 +117,40 @@ def test_a_users_file_is_found_from_any_folder():
     Path("project/tasks/robot.py").rename("run/robot.py")
     assert "iteration 3" in command("train", "--dir", "run", "--iterations", 3).stdout
     assert "noise=0.5" in command("inspect", "run").stdout
+
+
+def test_a_whole_number_is_a_float_where_the_default_is_one():
+    read = values.read_all("--env-arg", [("gain", "2"), ("steps", "2")], {"gain": 0.5, "steps": math.inf})
+    assert [type(value) for value in read.values()] == [float, int]
+
+
+def test_files_of_one_name_are_one_task_only_if_they_are_copies(capsys):
+    for folder, more in (("v1", ""), ("copy", ""), ("v2", "        horizon = 5\n")):
+        write_script(ROBOT + more, f"{folder}/twin.py")
+    train("run1", task="v1/twin.py:Robot")
+    train("run2", "--seed", "1", task="copy/twin.py:Robot")
+    with pytest.raises(ValueError, match="its name is taken"):
+        rl.make("v2/twin.py:Robot")
+    command("train", "twin.py:Robot", "--dir", "../run3", *QUICK, "--seed", 2, cwd="v2")
+    capsys.readouterr()
+    assert main(["plot", "run1", "run2", "run3"]) == 0
+    assert [line.rpartition(":")[0] for line in capsys.readouterr().out.splitlines()[:-1]] == [
+        "twin:Robot, task file=v1/twin.py, 2 runs",
+        "twin:Robot, task file=v2/twin.py, 1 run",
+    ]
+    assert train("run3", task="v1/twin.py:Robot") == 1
+    assert "v1/twin.py differs" in capsys.readouterr().err
+
+
+def test_a_runs_folder_is_not_taken_for_the_module_of_its_name():
+    write_script(ROBOT, "project/namesake.py")
+    command("train", "namesake.py:Robot", "--dir", "../namesake", *QUICK, cwd="project")
+    Path("project/namesake.py").rename("namesake/namesake.py")
+    assert main(["play", "namesake", "--episodes", "1"]) == 0
+
+
+def test_a_label_tells_an_env_argument_from_a_setting_and_breaks_between_choices():
+    groups = [{"noise": "1"}, {"noise": "2", "--env-arg noise": "0"}]
+    assert plot._labels(groups) == ["noise=1", "noise=2, env noise=0"]
+    label = "g=10, hidden=[64, 64], learning_rate=0.001, 1 run"
+    assert plot._wrapped(label).splitlines() == ["g=10, hidden=[64, 64], learning_rate=0.001,", "1 run"]

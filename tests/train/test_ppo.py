@@ -3,6 +3,7 @@ import csv
 import functools
 import pickle
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,25 @@ class Wage(Countdown):
     def step(self, action):
         observation, _, done, _ = super().step(action)
         return rl.Step({**observation, "left": 1}, 1.0, done)
+
+
+class Broken(rl.Env):
+    observation_space = action_space = rl.Box(-1, 1, (1,))
+    horizon = 5
+
+    def __init__(self, reward=1.0, reading=0.5):
+        super().__init__()
+        self.reward, self.reading = reward, reading
+
+    def reset(self):
+        return np.zeros(1)
+
+    def step(self, action):
+        return rl.Step(np.array([self.reading]), self.reward, False)
+
+
+def normalised(obs=True):
+    return rl.RunningNormalize(Broken(), obs=obs)
 
 
 def trained(task, **keywords):
@@ -156,3 +176,44 @@ def test_without_pytorch_the_command_names_the_extra():
     program = "import sys; sys.modules['torch'] = None; import rlframe.cli as c; sys.exit(c.main(sys.argv[1:]))"
     result = python("-c", program, "train", "hopper", "--algo", "ppo", "--dir", "run", check=False)
     assert (result.returncode, 'pip install ".[torch]"' in result.stderr) == (1, True)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--set", "learning_rate=1e30"], "weights are not finite after iteration 1"),
+        (["--env-arg", "reading=nan"], "observation that is not finite"),
+        (["--env-arg", "reward=nan"], "reward that is not finite"),
+    ],
+)
+def test_what_is_not_finite_is_named_and_never_saved(words, message, capsys):
+    assert main(["train", f"{__name__}:Broken", "--algo", "ppo", "--dir", "run", "--steps", "128", *OPTIONS, *words])
+    assert message in capsys.readouterr().err
+    assert all(np.isfinite(weights).all() for weights in outcome("run")[1])
+
+
+def test_random_search_warns_of_rewards_that_are_not_finite():
+    search = rl.RandomSearch(f"{__name__}:Broken", env_kwargs={"reward": np.nan}, backend="serial")
+    with pytest.warns(UserWarning, match="rewards that are not finite"):
+        search.iterate()
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("obs", [True, False])
+def test_export_says_when_a_wrappers_statistics_are_left_out(obs, capsys):
+    words = ["--algo", "ppo", "--dir", "run", "--iterations", "1", "--env-arg", f"obs={obs}", *OPTIONS]
+    assert main(["train", f"{__name__}:normalised", *words]) == 0
+    with warnings.catch_warnings(action="default"):
+        assert main(["export", "run"]) == 0
+    assert ("statistics are not in the file" in capsys.readouterr().err) == obs
+
+
+@pytest.mark.heavy
+def test_a_run_from_python_is_the_same_task_in_any_spelling(capsys):
+    with rl.Checkpointer("python") as checkpoints:
+        checkpoints.save(rl.PPO("hopper_v5", 1, settings=SMALL))
+    for folder in ("python", "command"):
+        assert main(["train", "Hopper-v5", "--algo", "ppo", "--dir", folder, "--iterations", "2", *OPTIONS]) == 0
+    assert main(["plot", "python", "command"]) == 0
+    assert "Hopper-v5, 2 runs" in capsys.readouterr().out
