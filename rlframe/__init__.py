@@ -30,10 +30,16 @@ from rlframe.suites.gym.gym_env import GymEnv
 from rlframe.suites.gym.recording import CappedCubicVideoSchedule, FixedIntervalVideoSchedule, NoVideoSchedule
 from rlframe.suites.gym.saving import register_gym_state
 from rlframe.tasks.rllab.ant import AntEnv
+from rlframe.tasks.rllab.gather import AntGatherEnv, Gather, PointGatherEnv, SwimmerGatherEnv
 from rlframe.tasks.rllab.half_cheetah import HalfCheetahEnv
 from rlframe.tasks.rllab.hopper import HopperEnv
+from rlframe.tasks.rllab.humanoid import HumanoidEnv
 from rlframe.tasks.rllab.inverted_double_pendulum import InvertedDoublePendulumEnv
+from rlframe.tasks.rllab.maze import AntMazeEnv, Maze, PointMazeEnv, SwimmerMazeEnv
+from rlframe.tasks.rllab.point import PointEnv
 from rlframe.tasks.rllab.simple_humanoid import SimpleHumanoidEnv
+from rlframe.tasks.rllab.swimmer import SwimmerEnv
+from rlframe.tasks.rllab.walker2d import Walker2DEnv
 from rlframe.testing.check_env import EnvCheckError, check_env
 from rlframe.testing.check_resume import check_resume
 from rlframe.testing.differences import ResumeCheckError
@@ -57,6 +63,8 @@ __all__ = [
     "CONTROL_SUITE_ENVS",
     "ActionDelay",
     "AntEnv",
+    "AntGatherEnv",
+    "AntMazeEnv",
     "Batch",
     "BipedalEnv",
     "Box",
@@ -72,12 +80,15 @@ __all__ = [
     "EnvSpec",
     "FixedIntervalVideoSchedule",
     "FrameStack",
+    "Gather",
     "GymEnv",
     "HalfCheetahEnv",
     "HopperEnv",
+    "HumanoidEnv",
     "InvertedDoublePendulumEnv",
     "LinearPolicy",
     "Log",
+    "Maze",
     "MemberError",
     "MemberRng",
     "MujocoEnv",
@@ -87,6 +98,9 @@ __all__ = [
     "PPOSettings",
     "Path",
     "Physics",
+    "PointEnv",
+    "PointGatherEnv",
+    "PointMazeEnv",
     "Policy",
     "Product",
     "ProxyEnv",
@@ -106,8 +120,12 @@ __all__ = [
     "Space",
     "StackedBox",
     "Step",
+    "SwimmerEnv",
+    "SwimmerGatherEnv",
+    "SwimmerMazeEnv",
     "TimeLimit",
     "ToTorch",
+    "Walker2DEnv",
     "Wrapper",
     "check_env",
     "check_resume",

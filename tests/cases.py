@@ -14,6 +14,8 @@ import rlframe as rl
 import rlframe.compat
 
 ROBOTS = [rl.HopperEnv, rl.HalfCheetahEnv, rl.AntEnv, rl.SimpleHumanoidEnv, rl.InvertedDoublePendulumEnv]
+MORE_ROBOTS = [rl.SwimmerEnv, rl.Walker2DEnv, rl.HumanoidEnv, rl.PointEnv]
+ARENAS = [getattr(rl, f"{robot}{kind}Env") for kind in ("Maze", "Gather") for robot in ("Point", "Swimmer", "Ant")]
 GYMNASIUM_MUJOCO = [
     f"{name}-v{version}"
     for name in (
@@ -71,6 +73,9 @@ ENVS = {
     "batch-native": hoppers,
     "batch-native-auto-reset": lambda: hoppers(auto_reset=True, max_path_length=7),
     "batch-per-member": lambda: rl.EnvBatcher(subjects.GoalCheetah, n=3),
+    **{task.__name__: task for task in MORE_ROBOTS + ARENAS},
+    "batch-PointGatherEnv": lambda: rl.EnvBatcher(rl.PointGatherEnv, n=3, auto_reset=True, max_path_length=27),
+    "batch-SwimmerMazeEnv": lambda: rl.EnvBatcher(rl.SwimmerMazeEnv, n=2),
     "RoughAnt": hooked.RoughAnt,
     "batch-RoughAnt": lambda: rl.EnvBatcher(hooked.RoughAnt, n=3, auto_reset=True, max_path_length=7),
     "batch-Lagging": lambda: rl.EnvBatcher(hooked.Lagging, n=2),

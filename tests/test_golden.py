@@ -48,7 +48,7 @@ def test_every_class_has_a_golden_file():
         for name in rlframe.__all__
         if isinstance(cls := getattr(rlframe, name), type) and issubclass(cls, rlframe.Serializable)
     }
-    bases = {"Serializable", "Env", "Space", "MujocoEnv"}
+    bases = {"Serializable", "Env", "Space", "MujocoEnv", "Maze", "Gather"}
     assert {name for name in saved - bases - {"normalize"} if f"rlframe.{name}" not in covered} == set()
     assert {path.stem for path in FILES} >= set(golden.NAMES)
 

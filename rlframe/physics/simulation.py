@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -14,7 +14,7 @@ from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.physics.mjcf import ModelSource
 from rlframe.physics.profiler import unprofiled
 from rlframe.physics.protocol import Divergence, Rules, is_sane
-from rlframe.rendering.scene import Renderer
+from rlframe.rendering.scene import Ball, Renderer
 from rlframe.serializable import SaveError, Serializable, lend
 from rlframe.serializable.table import Reduction, saves
 
@@ -140,12 +140,14 @@ class Simulation(Serializable):
     def _constant_inputs(self, rules: Rules) -> list[bytes]:
         return [np.asarray(self.field(name)).tobytes() for name in rules.constant_inputs]
 
-    def draw(self, width: int, height: int, camera: Any, flags: Mapping[int, bool] | None = None) -> np.ndarray:
+    def draw(
+        self, width: int, height: int, camera: Any, flags: Mapping[int, bool] | None = None, balls: Sequence[Ball] = ()
+    ) -> np.ndarray:
         if self._renderer is None or self._renderer.model is not self.model:
             self._renderer = Renderer(self.model)
         for flag, value in (flags or {}).items():
             self._renderer.options.flags[flag] = value
-        return self._renderer.draw(self.data, width, height, camera)
+        return self._renderer.draw(self.data, width, height, camera, balls)
 
     def close(self) -> None:
         self._renderer = None

@@ -3,7 +3,8 @@
 import contextlib
 import operator
 import weakref
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -34,6 +35,14 @@ _SETTINGS = operator.attrgetter(
 )
 
 
+class Ball(NamedTuple):
+    """Something to draw that is no part of the model."""
+
+    centre: tuple[float, float, float]
+    radius: float
+    rgba: tuple[float, float, float, float]
+
+
 class Renderer:
     """Draws one model off-screen, as it is now. It changes neither the model nor the data."""
 
@@ -43,7 +52,7 @@ class Renderer:
         self.options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
         self._make_context()
 
-    def draw(self, data: Any, width: int, height: int, camera: Any = None) -> Array:
+    def draw(self, data: Any, width: int, height: int, camera: Any = None, balls: Sequence[Ball] = ()) -> Array:
         """`camera` is a name, a number or an MjvCamera. By default the view follows the robot."""
         viewport = mujoco.MjrRect(0, 0, count("width", width), count("height", height))
         view = camera if isinstance(camera, mujoco.MjvCamera) else make_camera(self.model, camera)
@@ -52,6 +61,11 @@ class Renderer:
         # An endless floor is laid out around the scene's camera, which would otherwise be that of the last frame.
         mujoco.mjv_updateCamera(self.model, data, view, self.scene)
         mujoco.mjv_updateScene(self.model, data, self.options, None, view, mujoco.mjtCatBit.mjCAT_ALL, self.scene)
+        for (centre, radius, rgba), geom in zip(
+            balls, self.scene.geoms[self.scene.ngeom :] if balls else (), strict=False
+        ):
+            mujoco.mjv_initGeom(geom, mujoco.mjtGeom.mjGEOM_SPHERE, [radius] * 3, centre, np.eye(3).ravel(), rgba)
+            self.scene.ngeom += 1
         with gl.current():
             self._prepare(viewport)
             mujoco.mjr_render(viewport, self.scene, self.context)

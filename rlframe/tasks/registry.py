@@ -3,10 +3,16 @@
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.tasks import v5
 from rlframe.tasks.rllab.ant import AntEnv
+from rlframe.tasks.rllab.gather import AntGatherEnv, PointGatherEnv, SwimmerGatherEnv
 from rlframe.tasks.rllab.half_cheetah import HalfCheetahEnv
 from rlframe.tasks.rllab.hopper import HopperEnv
+from rlframe.tasks.rllab.humanoid import HumanoidEnv
 from rlframe.tasks.rllab.inverted_double_pendulum import InvertedDoublePendulumEnv
+from rlframe.tasks.rllab.maze import AntMazeEnv, PointMazeEnv, SwimmerMazeEnv
+from rlframe.tasks.rllab.point import PointEnv
 from rlframe.tasks.rllab.simple_humanoid import SimpleHumanoidEnv
+from rlframe.tasks.rllab.swimmer import SwimmerEnv
+from rlframe.tasks.rllab.walker2d import Walker2DEnv
 
 EPISODE_STEPS = 500  # The limit in rllab's published results.
 
@@ -16,6 +22,16 @@ TASKS: dict[str, type[MujocoEnv]] = {
     "ant": AntEnv,
     "simple-humanoid": SimpleHumanoidEnv,
     "inverted-double-pendulum": InvertedDoublePendulumEnv,
+    "swimmer": SwimmerEnv,
+    "walker2d": Walker2DEnv,
+    "full-humanoid": HumanoidEnv,
+    "point": PointEnv,
+    "point-maze": PointMazeEnv,
+    "swimmer-maze": SwimmerMazeEnv,
+    "ant-maze": AntMazeEnv,
+    "point-gather": PointGatherEnv,
+    "swimmer-gather": SwimmerGatherEnv,
+    "ant-gather": AntGatherEnv,
 }
 """rllab's tasks."""
 

@@ -7,14 +7,14 @@ import sqlite3
 import mujoco
 import numpy as np
 import pytest
-from cases import ROBOTS
+from cases import MORE_ROBOTS, ROBOTS
 from subjects import BareStepAnt, GoalAnt
 from support import ROOT, TESTS, assert_identical, pickled, play, started
 
 import rlframe as rl
 
 
-@pytest.mark.parametrize("robot", ROBOTS)
+@pytest.mark.parametrize("robot", ROBOTS + MORE_ROBOTS)
 def test_robots_match_the_reference_steps(robot):
     env, reference = robot(), dict(np.load(TESTS / "data" / robot.FILE.replace(".xml", ".npz")))
     assert len(reference["qpos"]) == 200

@@ -1,0 +1,88 @@
+"""What mazes and gathering share: a robot among walls, with sensors that fan out around its heading."""
+
+import math
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from rlframe.core.checks import Array, count, positive, real
+from rlframe.engine.mujoco_env import Model, MujocoEnv
+from rlframe.engine.terms import TORSO, Physics
+from rlframe.physics.simulation import Simulation
+
+CAMERA = "overhead"
+WALL_COLOUR = "0.82 0.84 0.88 1"
+
+
+class Arena(MujocoEnv):
+    """Stands before a robot's class in a list of bases, and adds `scenery` to that robot's model."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        listed = [vars(base).get("per_member", ()) for base in cls.__mro__]  # The robot's are needed too.
+        names = [name for own in listed for name in ([own] if isinstance(own, str) else own)]
+        cls.per_member = tuple(dict.fromkeys(names))
+
+    def __init__(
+        self, n_bins: int, sensor_range: float, sensor_span: float, coef_inner_rew: float, **kwargs: Any
+    ) -> None:
+        self.n_bins = count("n_bins", n_bins)
+        self.sensor_range = positive("sensor_range", sensor_range)
+        self.sensor_span = positive("sensor_span", real("sensor_span", sensor_span, 0, 2 * math.pi + 1e-2))
+        self.coef_inner_rew = real("coef_inner_rew", coef_inner_rew)
+        super().__init__(**kwargs)
+
+    def scenery(self, floor: float) -> str:
+        """MJCF elements for the world body, on a floor at the height `floor`."""
+        raise NotImplementedError
+
+    def xy(self, data: Physics) -> Array:
+        """The robot's position: that of the centre of mass of its first body and all that hangs from it."""
+        return data.subtree_com[..., TORSO, :2]
+
+    def heading(self, data: Physics) -> Array:
+        """The robot's heading in radians: that of its first body's x axis."""
+        return np.arctan2(data.xmat[..., TORSO, 3], data.xmat[..., TORSO, 0])
+
+    def inner_reward(self, data: Physics, action: Array) -> Any:
+        """`coef_inner_rew` times the robot's own reward."""
+        total: Any = 0.0
+        for term in super().reward_terms(data, action).values():
+            total = total + term
+        return self.coef_inner_rew * total
+
+    def with_readings(self, data: Physics, distances: Array) -> Any:
+        """The robot's observation, and then readings that fall from 1 to 0 as `distances` rise to `sensor_range`.
+
+        A robot that observes a dict gets them under the key "readings".
+        """
+        own, readings = super().observe(data), np.maximum(1 - distances / self.sensor_range, 0)
+        return {**own, "readings": readings} if isinstance(own, dict) else np.concatenate([own, readings], axis=-1)
+
+    def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
+        """An RGB image. By default it shows the whole arena from above."""
+        return super().draw(width, height, CAMERA if camera is None else camera)
+
+    def _simulation_of(self, model: Model | None) -> Simulation:
+        robot = super()._simulation_of(model)
+        if not robot.source.is_mjcf:
+            raise ValueError(f"{type(self).__name__} adds walls to MJCF, and {robot.source.name} is not that")
+        is_floor = (robot.model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & (robot.model.geom_bodyid == 0)
+        floor = float(robot.model.geom_pos[is_floor][0, 2]) if is_floor.any() else 0.0
+        return Simulation(robot.source.extended(f"<worldbody>{self.scenery(floor)}</worldbody>"))
+
+
+def box(name: str, centre: tuple[float, ...], size: tuple[float, ...], colour: str = "") -> str:
+    """A wall of these full lengths, in MJCF. With a `colour` it is only drawn."""
+    place, half = " ".join(map(repr, map(float, centre))), " ".join(repr(float(length) / 2) for length in size)
+    solid = int(not colour)
+    return (
+        f'<geom name="{name}" type="box" pos="{place}" size="{half}" rgba="{colour or WALL_COLOUR}" '
+        f'contype="{solid}" conaffinity="{solid}"/>'
+    )
+
+
+def overhead_camera(x: float, y: float, width: float) -> str:
+    """A camera that sees all of a square of this `width` around (x, y), in MJCF."""
+    return f'<camera name="{CAMERA}" pos="{x} {y - 0.3 * width} {1.35 * width}" xyaxes="1 0 0 0 1.35 0.3" fovy="45"/>'

@@ -1,0 +1,144 @@
+"""rllab's gathering: apples to collect, and bombs to avoid."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from rlframe.core.checks import Array, count, positive, real
+from rlframe.engine.terms import Physics
+from rlframe.rendering.scene import Ball
+from rlframe.tasks.rllab.ant import AntEnv
+from rlframe.tasks.rllab.arena import CAMERA, Arena, box, overhead_camera
+from rlframe.tasks.rllab.point import PointEnv
+from rlframe.tasks.rllab.swimmer import SwimmerEnv
+
+APPLE_COLOUR, BOMB_COLOUR = (0.2, 0.75, 0.35, 1.0), (0.85, 0.15, 0.15, 1.0)
+OBJECT_RADIUS = 0.35  # Only for pictures.
+
+
+class Gather(Arena):
+    """Puts a robot among apples and bombs: `class MyGather(rlframe.Gather, MyRobot)`. See docs/tasks.md.
+
+    Args:
+        n_apples, n_bombs: How many objects pay 1, and how many cost 1.
+        activity_range: The objects lie within this of the origin in x and y. The walls stand 1 farther out.
+        robot_object_spacing: No object starts nearer than this to the origin.
+        catch_range: An object that is nearer than this to the robot is caught.
+        n_bins, sensor_range, sensor_span: How many sectors are sensed, how far, and the angle that they cover.
+        coef_inner_rew: The weight of the robot's own reward.
+        dying_cost: The reward of a step on which the robot's own episode ends.
+        **kwargs: The robot's keywords.
+
+    Attributes:
+        object_positions: The (x, y) of each object, apples first.
+        objects_left: Whether each is still there.
+    """
+
+    per_member = ("object_positions", "objects_left")
+
+    def __init__(
+        self,
+        n_apples: int = 8,
+        n_bombs: int = 8,
+        activity_range: float = 6.0,
+        robot_object_spacing: float = 2.0,
+        catch_range: float = 1.0,
+        n_bins: int = 10,
+        sensor_range: float = 6.0,
+        sensor_span: float = math.pi,
+        coef_inner_rew: float = 0.0,
+        dying_cost: float = -10,
+        **kwargs: Any,
+    ) -> None:
+        self.n_apples, self.n_bombs = count("n_apples", n_apples, 0), count("n_bombs", n_bombs, 0)
+        self.activity_range = positive("activity_range", real("activity_range", activity_range, 0, 1000))
+        self.catch_range, self.dying_cost = real("catch_range", catch_range, 0), real("dying_cost", dying_cost)
+        evens = np.arange(2 * math.ceil(-self.activity_range / 2), self.activity_range, 2.0)
+        places = np.stack(np.meshgrid(evens, evens), axis=-1).reshape(-1, 2)
+        self.places = places[np.hypot(*places.T) >= real("robot_object_spacing", robot_object_spacing, 0)]
+        if not 0 < (objects := self.n_apples + self.n_bombs) <= len(self.places):
+            raise ValueError(
+                f"n_apples + n_bombs must be from 1 to the {len(self.places)} places that activity_range and "
+                f"robot_object_spacing leave, got {objects}"
+            )
+        self.object_positions, self.objects_left = self.places[:objects].copy(), np.ones(objects, bool)
+        super().__init__(n_bins, sensor_range, sensor_span, coef_inner_rew, **kwargs)
+
+    def scenery(self, floor: float) -> str:
+        middle = self.activity_range + 1
+        length, parts = 2 * middle + 1, []
+        for side in (-1, 1):
+            parts.append(box(f"wall_x{side}", (side * middle, 0, floor + 0.5), (1, length, 1)))
+            parts.append(box(f"wall_y{side}", (0, side * middle, floor + 0.5), (length, 1, 1)))
+        return "".join(parts) + overhead_camera(0, 0, length)
+
+    def new_episode(self, rng: np.random.Generator) -> None:
+        super().new_episode(rng)
+        objects = self.n_apples + self.n_bombs
+        self.object_positions = self.places[rng.permutation(len(self.places))[:objects]]
+        self.objects_left = np.ones(objects, bool)
+
+    def caught(self, data: Physics) -> Array:
+        """Which objects the robot catches where it is. One whose own episode has ended catches none."""
+        is_near = self._offsets(data)[2] < self.catch_range
+        return is_near & self.objects_left & np.logical_not(super().is_done(data))[..., None]
+
+    def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
+        caught, died = self.caught(data), np.asarray(super().is_done(data))
+        return {
+            "inner": np.where(died, 0.0, self.inner_reward(data, action)),
+            "apples": caught[..., : self.n_apples].sum(axis=-1),
+            "bombs": -caught[..., self.n_apples :].sum(axis=-1),
+            "dying": np.where(died, self.dying_cost, 0.0),
+        }
+
+    def after_reward(self, data: Physics, action: Array) -> None:
+        self.objects_left = self.objects_left & ~self.caught(data)
+        super().after_reward(data, action)
+
+    def observe(self, data: Physics) -> Any:
+        x, y, distances = self._offsets(data)
+        bearings = (np.arctan2(y, x) - self.heading(data)[..., None] + math.pi) % (2 * math.pi) - math.pi
+        shares = bearings / self.sensor_span + 0.5  # From 0 at the right edge of the view to 1 at the left.
+        is_seen = self.objects_left & (shares >= 0) & (shares <= 1)
+        bins = np.minimum(np.floor(shares * self.n_bins), self.n_bins - 1)
+        bins[..., self.n_apples :] += self.n_bins
+        nearest = np.full((*distances.shape[:-1], 2 * self.n_bins), np.inf)
+        np.minimum.at(nearest, (*is_seen.nonzero()[:-1], bins[is_seen].astype(int)), distances[is_seen])
+        return self.with_readings(data, nearest)
+
+    def is_done(self, data: Physics) -> Array:
+        return np.logical_or(~self.objects_left.any(axis=-1), super().is_done(data))
+
+    def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
+        """An RGB image with the objects that are left. By default it shows the whole arena from above."""
+        colours = [APPLE_COLOUR] * self.n_apples + [BOMB_COLOUR] * self.n_bombs
+        pairs = itertools.compress(zip(self.object_positions, colours, strict=True), self.objects_left)
+        balls = [Ball((x, y, OBJECT_RADIUS), OBJECT_RADIUS, colour) for (x, y), colour in pairs]
+        return self._sim.draw(width, height, CAMERA if camera is None else camera, balls=balls)
+
+    def _offsets(self, data: Physics) -> tuple[Array, Array, Array]:
+        """From the robot to each object: along x, along y, and straight."""
+        xy = self.xy(data)
+        x, y = self.object_positions[..., 0] - xy[..., :1], self.object_positions[..., 1] - xy[..., 1:]
+        return x, y, np.sqrt(x * x + y * y)
+
+
+class PointGatherEnv(Gather, PointEnv):
+    """The point among apples and bombs."""
+
+    batched = True
+
+
+class SwimmerGatherEnv(Gather, SwimmerEnv):
+    """The swimmer among apples and bombs."""
+
+    batched = True
+
+
+class AntGatherEnv(Gather, AntEnv):
+    """The ant among apples and bombs."""
+
+    batched = True
