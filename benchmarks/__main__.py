@@ -16,6 +16,7 @@ BENCHMARKS = {
     "go1": training.go1,
     "batch": sampling.batches,
     "limit": sampling.against_the_limit,
+    "arenas": sampling.arenas,
     "wrappers": sampling.wrappers,
     "single": sampling.single_envs,
     "hooks": hooks.rough_ants,

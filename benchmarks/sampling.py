@@ -58,8 +58,17 @@ def batches():
 
 def against_the_limit():
     """the same batch, against bare mujoco.batch stepping the same states to the same stage"""
+    _against_bare_physics([*ROBOTS, rlframe.SimpleHumanoidEnv], at_most=1.35)
+
+
+def arenas():
+    """ants in a maze and among apples, against bare mujoco.batch on the same models"""
+    _against_bare_physics([rlframe.AntMazeEnv, rlframe.AntGatherEnv], at_most=1.75)
+
+
+def _against_bare_physics(robots, at_most):
     rows = []
-    for robot in [*ROBOTS, rlframe.SimpleHumanoidEnv]:
+    for robot in robots:
         batch, actions = batch_of(robot), actions_for(robot, STEPS, MEMBERS)
         physics, states = physics_of(batch), []
         for action in actions:
@@ -71,7 +80,7 @@ def against_the_limit():
         plain, quick = min(limits[:2]), min(limits[2:])
         rows.append([name_of(robot), ours, plain, ours / plain, quick, ours / quick])
     table(["task", "rlframe", "mujoco.batch", "ratio", "with its profiler off too", "ratio"], rows)
-    verdict("Greatest ratio with the profiler off", max(row[5] for row in rows), at_most=1.35)
+    verdict("Greatest ratio with the profiler off", max(row[5] for row in rows), at_most=at_most)
 
 
 def without_profiler(contestant):
