@@ -1,15 +1,17 @@
-"""The `rllab` package: our modules, and a fork's for the rest."""
+"""The `rllab` package: our base classes, a fork's robots or else ours, and a fork's modules for the rest."""
 
 import importlib.abc
 import importlib.machinery
 import os
 import sys
 import types
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import rlframe
-from rlframe.compat import logger, mujoco_env, others, robots
+from rlframe.compat import fork as forks
+from rlframe.compat import logger, mujoco_env, mujoco_py, others, robots, theano
 
 
 def _names(source: Any, names: str) -> dict[str, Any]:
@@ -25,11 +27,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "rllab.envs.gym_env": _names(others, "GymEnv")
     | _names(rlframe, "CappedCubicVideoSchedule FixedIntervalVideoSchedule NoVideoSchedule"),
     "rllab.envs.mujoco.mujoco_env": _names(mujoco_env, "MujocoEnv MODEL_DIR BIG q_mult q_inv"),
-    "rllab.envs.mujoco.hopper_env": _names(robots, "HopperEnv"),
-    "rllab.envs.mujoco.half_cheetah_env": _names(robots, "HalfCheetahEnv"),
-    "rllab.envs.mujoco.ant_env": _names(robots, "AntEnv"),
-    "rllab.envs.mujoco.simple_humanoid_env": _names(robots, "SimpleHumanoidEnv"),
-    "rllab.envs.mujoco.inverted_double_pendulum_env": _names(robots, "InvertedDoublePendulumEnv"),
+    **{module: _names(robots, name) for module, name in forks.ROBOTS.items()},
     "rllab.spaces": _names(rlframe, "Box Discrete Product"),
     "rllab.spaces.base": _names(rlframe, "Space"),
     "rllab.spaces.box": _names(rlframe, "Box"),
@@ -39,38 +37,53 @@ MODULES: dict[str, dict[str, Any]] = {
     "rllab.misc.overrides": _names(others, "overrides"),
     "rllab.misc.autoargs": _names(others, "arg inherit"),
     "rllab.misc.logger": _names(logger, " ".join(logger.__all__)),
+    **mujoco_py.MODULES,
 }
 PACKAGES = {name.rsplit(".", depth)[0] for name in MODULES for depth in range(1, name.count(".") + 1)}
+REPLACEABLE = {*forks.ROBOTS, "rllab.envs.mujoco.maze", "rllab.envs.mujoco.gather"}
 
 
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    fork: Path | None = None
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: types.ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
         if name.partition(".")[0] != "rllab":
-            return None
-        if name in MODULES or name in PACKAGES:
+            spec = forks.find_beside(name, path)
+            return theano.excusing(spec) if spec else None
+        is_covered = name in MODULES or name in PACKAGES
+        if (name in REPLACEABLE or not is_covered) and (spec := importlib.machinery.PathFinder.find_spec(name, path)):
+            return theano.excusing(spec) or spec
+        if is_covered:
             return importlib.machinery.ModuleSpec(name, self, is_package=name in PACKAGES)
-        if spec := importlib.machinery.PathFinder.find_spec(name, path):
-            return spec
         # Not a ModuleNotFoundError, whose message `from package import module` would drop.
         raise ImportError(
-            f"{name} is not covered by rlframe.compat{f', nor in {self.fork}' if self.fork else ''}. It covers "
+            f"{name} is not covered by rlframe.compat{f', nor in {forks.folder}' if forks.folder else ''}. It covers "
             f"{', '.join(MODULES)}. For your own copy of rllab, call install(fork='path/to/rllab').",
             name=name,
         )
 
     def exec_module(self, module: types.ModuleType) -> None:
-        vars(module).update(MODULES.get(module.__name__, {}))
-        if module.__name__ in PACKAGES:
-            module.__path__ = [str(self.fork.joinpath(*module.__name__.split(".")[1:]))] if self.fork else []
+        name = module.__name__
+        vars(module).update(MODULES.get(name, {}))
+        if name in PACKAGES:
+            module.__path__ = [str(forks.folder.joinpath(*name.split(".")[1:]))] if forks.folder else []
+        if name == "rllab.envs.mujoco.mujoco_env":
+            vars(module)["MODEL_DIR"] = str(forks.model_folder())
+        if name == mujoco_py.PACKAGE:
+            for submodule in mujoco_py.MODULES.keys() - {name}:
+                importlib.import_module(submodule)
 
 
 _finder = Finder()
 
 
 def install(fork: str | os.PathLike[str] | None = None) -> None:
-    """Make `import rllab...` give rlframe's classes. Modules that it lacks are looked for in the folder `fork`."""
+    """Make `import rllab...` give rlframe's classes.
+
+    Args:
+        fork: The folder of your own copy of rllab. Its robots and models are used in place of rlframe's, and it
+            supplies the modules that rlframe lacks.
+    """
     if (present := sys.modules.get("rllab")) and getattr(present.__spec__, "loader", None) is not _finder:
         where = getattr(present, "__file__", None) or "an unknown place"
         raise AlreadyImported(f"A real rllab is already imported, from {where}: call install() before importing it")
@@ -79,12 +92,45 @@ def install(fork: str | os.PathLike[str] | None = None) -> None:
         folder = folder / "rllab" if (folder / "rllab" / "envs").is_dir() else folder
         if not folder.is_dir():
             raise ValueError(f"fork must be the folder of a copy of rllab, and {folder} is not a folder")
-        _finder.fork = folder
-        mujoco_env.MODEL_FOLDERS[:] = [folder.parent / "vendor" / "mujoco_models"]
-        for name in PACKAGES & sys.modules.keys():
-            _finder.exec_module(sys.modules[name])
+        forks.folder = folder
+        _update_imported()
+        rlframe.register_saver(_ForkForWorkers, _ForkForWorkers(folder))
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
+
+
+def _update_imported() -> None:
+    """Point the modules that we have made at the fork, and forget those robots that it has too."""
+    for name in sorted((MODULES.keys() | PACKAGES) & sys.modules.keys()):
+        if getattr(sys.modules[name].__spec__, "loader", None) is not _finder:
+            continue
+        package, _, child = name.rpartition(".")
+        if name in forks.ROBOTS and importlib.machinery.PathFinder.find_spec(name, sys.modules[package].__path__):
+            del sys.modules[name]
+            vars(sys.modules[package]).pop(child, None)
+        else:
+            _finder.exec_module(sys.modules[name])
+
+
+class _ForkForWorkers:
+    """Installs the fork in the process that unpickles it.
+
+    Workers do not run the user's script, but they are sent every registered saver before any env. So this poses as one.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def __call__(self, value: object) -> tuple[Callable[[Path], "_ForkForWorkers"], tuple[Path]]:
+        return self.__reduce__()
+
+    def __reduce__(self) -> tuple[Callable[[Path], "_ForkForWorkers"], tuple[Path]]:
+        return _install_in_worker, (self.folder,)
+
+
+def _install_in_worker(folder: Path) -> _ForkForWorkers:
+    install(folder)
+    return _ForkForWorkers(folder)
 
 
 class AlreadyImported(ImportError, RuntimeError):

@@ -1,23 +1,26 @@
 """rllab's MujocoEnv."""
 
+import functools
+import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlframe.compat import dialect
+from rlframe.compat import dialect, fork
+from rlframe.compat.columns import plain
 from rlframe.compat.views import DataView, ModelView
 from rlframe.core.checks import Array, finite_array
 from rlframe.core.extras import require
 from rlframe.core.randomness import GlobalStream
 from rlframe.engine import mujoco_env as base
-from rlframe.physics import models, state
+from rlframe.physics import state
 from rlframe.physics.locate import ASSETS, find_model
-from rlframe.physics.mjcf import ModelSource, read_model, read_text
+from rlframe.physics.mjcf import ModelSource, read_text
 from rlframe.rendering.scene import following_camera
 
 MODEL_DIR = str(ASSETS)
-MODEL_FOLDERS: list[Path] = []  # A fork's own, which `install` adds.
 BIG = base.BIG
 
 
@@ -56,17 +59,37 @@ class Viewer:
         self.env.stop_viewer()
 
 
+def _giving_plain_arrays(method: Callable[..., object]) -> Callable[..., object]:
+    """Wrap a subclass's own method that returns an observation."""
+
+    @functools.wraps(method)
+    def observing(self: "MujocoEnv", /, *args: object, **kwargs: object) -> object:
+        return self._plain(method(self, *args, **kwargs))
+
+    return observing
+
+
 class MujocoEnv(base.MujocoEnv):
     """Draws from the global `np.random` until it is seeded, so that workers made by pickling one env differ."""
 
     rng: Any = GlobalStream()
     viewer: Viewer | None = None
     _transient = ("viewer",)
+    _fork_robots: tuple[str, ...] = ()  # The modules in which a fork's robot took the place of ours, when it was made.
+    _plain = staticmethod(plain)  # Saved bytecode calls this, so its name stays.
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in ("reset", "get_current_obs"):
+            if isinstance(own := vars(cls).get(name), types.FunctionType):
+                setattr(cls, name, _giving_plain_arrays(own))
 
     def __init__(
         self, action_noise: float = 0.0, file_path: Any = None, template_args: Any = None, **kwargs: Any
     ) -> None:
         self._template_args = template_args
+        if robots := fork.robots_among_bases(type(self)):
+            self._fork_robots = robots
         super().__init__(file_path, action_noise=action_noise, **kwargs)
         data = self._sim.data
         self.init_qpos, self.init_qvel = self.init_qpos[:, None], self.init_qvel[:, None]
@@ -74,6 +97,10 @@ class MujocoEnv(base.MujocoEnv):
         self.qpos_dim, self.qvel_dim, self.ctrl_dim = len(data.qpos), len(data.qvel), len(data.ctrl)
         self.current_com, self.dcom = data.subtree_com[0].copy(), np.zeros(3)
         self.reset()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        fork.reconcile(self, self._fork_robots)
 
     @property
     def model(self) -> Any:
@@ -105,7 +132,7 @@ class MujocoEnv(base.MujocoEnv):
         self.reset_mujoco(init_state)
         state.refresh(self._sim.model, self._sim.data)
         self.current_com, self.dcom = self._sim.data.subtree_com[0].copy(), np.zeros(3)
-        return self.get_current_obs()
+        return plain(self.get_current_obs())
 
     def reset_mujoco(self, init_state: Any = None) -> None:
         """Set qpos, qvel, qacc and ctrl: at random, or from a `_full_state` or a `_state`."""
@@ -160,29 +187,29 @@ class MujocoEnv(base.MujocoEnv):
     def _checked_action(self, action: Any) -> Array:
         return super()._checked_action(np.ravel(action))
 
+    def _end_if_diverged(self, result: Any, divergences_before: int) -> Any:
+        if isinstance(result, tuple) and result:  # What a subclass's own `step` has returned.
+            result = tuple.__new__(type(result), (plain(result[0]), *result[1:]))
+        return super()._end_if_diverged(result, divergences_before)
+
     def _read_model(self, file_path: Any) -> ModelSource:
         path, text = self._find_model(file_path), None
         if path.suffix == ".mako":
             lookup = require("mako.lookup", "compat").TemplateLookup([str(path.parent)])
             template = require("mako.template", "compat").Template(read_text(path), lookup=lookup)
             text = template.render(opts={} if self._template_args is None else self._template_args)
-        source = read_model(path, text)
-        try:
-            models.pristine(source)
-        except ValueError as error:
-            if changes := dialect.advice(source, str(error)):
-                raise ValueError(f"{path} is written for MuJoCo 1.31. To load it: {changes}. ({error})") from None
-            raise
-        return source
+        return dialect.read_any_dialect(path, text)
 
     def _find_model(self, file_path: Any) -> Path:
+        """The user's own file, or else the fork's, or else ours."""
+        name = str(self.FILE if file_path is None else file_path)
+        spellings = name, f"{name}.mako", name.removesuffix(".mako"), f"{name}.xml"
+        places = (folder / spelling for folder in (fork.model_folder(), ASSETS) for spelling in spellings)
+        in_folders = next((place for place in places if place.is_file()), None)
         try:
-            return find_model(self, file_path)
+            found = find_model(self, file_path)
         except FileNotFoundError:
-            name = str(self.FILE if file_path is None else file_path)
-            spellings = name, name.removesuffix(".mako"), f"{name}.xml"
-            for folder in (*MODEL_FOLDERS, ASSETS):
-                for spelling in spellings:
-                    if (folder / spelling).is_file():
-                        return folder / spelling
-            raise
+            if in_folders is None:
+                raise
+            return in_folders
+        return in_folders if in_folders and found == ASSETS / name else found

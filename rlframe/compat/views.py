@@ -6,6 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from rlframe.compat.columns import Column
 from rlframe.core.checks import Array
 from rlframe.physics import state
 from rlframe.physics.savers import element_count
@@ -17,7 +18,7 @@ OLD_NAMES = {"com_subtree": "subtree_com", "qM": "M"}
 def frozen(values: Any) -> Array:
     """A read-only copy, with one dimension turned into a column."""
     array = np.array(values)
-    array = array[:, None].copy() if array.ndim == 1 else array
+    array = array[:, None].view(Column).copy() if array.ndim == 1 else array
     array.flags.writeable = False
     return array
 

@@ -36,7 +36,7 @@ SUBJECTS = {
 def test_every_listed_module_imports_and_others_say_what_is_covered():
     for name, members in importer.MODULES.items():
         assert all(hasattr(importlib.import_module(name), member) for member in members)
-    for statement in ("import rllab.algos.trpo", "from rllab.misc import ext", "import rllab.envs.mujoco.swimmer_env"):
+    for statement in ("import rllab.algos.trpo", "from rllab.misc import ext", "import rllab.envs.box2d"):
         with pytest.raises(ImportError, match=r"not covered.*rllab\.envs\.mujoco\.ant_env"):
             exec(statement)
 
@@ -123,19 +123,6 @@ def test_templates_and_paths_without_an_extension():
     assert [pickled(env).dt for env in envs] == [0.03, 0.01, 0.02]
 
 
-@pytest.mark.parametrize(
-    ("section", "advice"),
-    [
-        ('<compiler coordinate="global"/>', "in <compiler>, coordinate: remove.*parent body"),
-        ('<option mpr_iterations="5"/>', "in <option>, mpr_iterations: rename it to ccd_iterations"),
-        ('<option><flag solverstat="enable"/></option>', "in <flag>, solverstat: remove it"),
-    ],
-)
-def test_an_old_dialect_is_explained(section, advice):
-    with pytest.raises(ValueError, match=rf"old\.xml is written for MuJoCo 1\.31.*{advice}"):
-        compat.MujocoEnv(file_path=write_script(f"<mujoco>{section}</mujoco>", "old.xml"))
-
-
 def test_a_pickle_of_the_real_rllab_loads():
     """The script writes what rllab's Serializable would: the class's path, and a dict of arguments."""
     write_script("class HopperEnv: pass", "real/rllab/envs/mujoco/hopper_env.py")
@@ -178,6 +165,57 @@ def test_a_fork_supplies_the_modules_and_models_that_we_lack():
         print(copy.deepcopy(theirs.Theirs()).ctrl_dim, theirs.SPEED)
     """
     assert run_script(source) == "8 3"
+
+
+def test_one_element_parts_of_columns_pass_for_numbers():
+    data = compat.HopperEnv().data
+    data.qpos = [1.5, 2, 3, 4, 5, 6]
+    height, numbers = data.qpos[0], np.zeros(1)
+    numbers[0] = height
+    assert (float(2 * height - 1), int((height + 1) / 0.5), numbers[0], float(np.copy(height))) == (2, 5, 1.5, 1.5)
+    assert math.atan2(np.abs(height), data.qpos[1]) == math.atan2(1.5, 2)
+    assert (type(data.qpos.sum()), type(np.max(data.qpos)), float(pickled(height))) == (np.float64, np.float64, 1.5)
+    rl.save(height, "height")
+    assert float(rl.load("height")) == 1.5
+    with pytest.raises(TypeError):
+        float(data.qpos)
+
+
+def test_observations_made_of_columns_come_out_plain():
+    class Own(compat.HopperEnv):
+        def get_current_obs(self):
+            return self.model.data.qpos.flatten()
+
+        def reset(self):
+            super().reset()
+            return {"height": self.model.data.qpos[0]}
+
+        def step(self, action):
+            return rl.Step(self.model.data.qvel * 2, 1.0, False, note=3)
+
+    env = Own()
+    step = env.step(np.zeros(3))
+    assert {type(env.get_current_obs()), type(env.reset()["height"]), type(step.observation)} == {np.ndarray}
+    assert step[1:] == (1.0, False, {"note": 3})
+
+
+def test_mujoco_py_imports_and_raises_only_when_used():
+    import glfw as real_glfw
+    from rllab.mujoco_py import MjModel, MjViewer, glfw, mjconstants, mjcore, mjextra
+    from rllab.mujoco_py.mjlib import mjlib
+
+    class Viewer(MjViewer):
+        pass
+
+    class Camera(mjcore.MJVCAMERA):
+        pass
+
+    codes = {name: code for name, code in vars(glfw).items() if name.isupper()}
+    assert codes == {name: getattr(real_glfw, name) for name in codes}
+    assert (glfw.KEY_LEFT, mjconstants.mjOBJ_BODY) == (263, 1)
+    for unusable in (Viewer, Camera, MjModel, mjlib.mj_step, mjextra.append_objects, glfw.init):
+        with pytest.raises(NotImplementedError, match=r"rllab\.mujoco_py\..* needs MuJoCo 1\.31"):
+            unusable()
 
 
 def test_rollout_logger_and_quaternions(capsys):

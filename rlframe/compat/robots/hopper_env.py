@@ -1,0 +1,7 @@
+import rlframe
+from rlframe.compat.mujoco_env import MujocoEnv
+from rlframe.compat.robots.walker import Walker
+
+
+class HopperEnv(Walker, rlframe.HopperEnv, MujocoEnv):
+    """`rlframe.HopperEnv` on rllab's MujocoEnv."""

@@ -1,0 +1,11 @@
+from typing import Any
+
+import rlframe
+from rlframe.compat.mujoco_env import MujocoEnv
+
+
+class InvertedDoublePendulumEnv(rlframe.InvertedDoublePendulumEnv, MujocoEnv):
+    """`rlframe.InvertedDoublePendulumEnv` on rllab's MujocoEnv."""
+
+    def __init__(self, *args: Any, random_start: bool = True, **kwargs: Any) -> None:
+        super().__init__(random_start, *args, **kwargs)
