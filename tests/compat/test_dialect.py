@@ -123,3 +123,19 @@ def test_the_collision_option_chooses_between_listed_pairs_and_the_rest(collisio
 def test_what_cannot_be_converted_is_named(sections, message):
     with pytest.raises(ValueError, match=message):
         compat.MujocoEnv(file_path=write_script(f"<mujoco>{sections}</mujoco>", "old.xml"))
+
+
+def test_a_fraction_alone_is_read_as_its_first_number():
+    env = converted('<mujoco><worldbody><body name="1/2" pos="0.2/2 0 0.1"/></worldbody></mujoco>')
+    assert list(env.model.raw.body("1/2").pos) == [0.2, 0, 0.1]
+
+
+def test_a_full_inertia_in_global_coordinates_keeps_its_axes():
+    env = converted("""
+        <mujoco><compiler coordinate="global"/><worldbody>
+          <body pos="1 0 0" euler="10 20 30"><inertial pos="0 1 0" mass="1" fullinertia="3 4 5 0.5 0 0"/></body>
+        </worldbody></mujoco>
+    """)
+    axes = env.data.ximat[1].reshape(3, 3)
+    inertia = axes @ np.diag(env.model.body_inertia[1]) @ axes.T
+    assert inertia == pytest.approx(np.array([[3, 0.5, 0], [0.5, 4, 0], [0, 0, 5]]), abs=1e-5)
