@@ -95,6 +95,10 @@ ENVS = {
     "pixels-reacher-easy": lambda: rl.ControlSuiteEnv("reacher-easy", max_episode_length=50),
     "pixels-batch": lambda: rl.EnvBatcher(rl.ControlSuiteEnv, ("finger-spin",), n=2, backend="serial"),
     **{f"compat-{robot.__name__}": functools.partial(getattr(rl.compat, robot.__name__), seed=1) for robot in ROBOTS},
+    **{
+        f"compat-{task.__name__}": functools.partial(getattr(rl.compat, task.__name__), seed=1)
+        for task in MORE_ROBOTS + ARENAS
+    },
     "compat-MujocoEnv": lambda: rl.compat.MujocoEnv(file_path="ant.xml", seed=1),
     "compat-GymEnv": lambda: rl.compat.GymEnv("CartPole-v1"),
 }
