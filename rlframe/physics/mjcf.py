@@ -1,6 +1,5 @@
 """Reading a user's MJCF, with every file that it refers to, into memory."""
 
-import codecs
 import contextlib
 import contextvars
 import dataclasses
@@ -8,28 +7,25 @@ import functools
 import html
 import re
 import time
-import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
+import mujoco
 import xxhash
 
-MAX_XML_BYTES = 32 << 20  # One XML file.
+from rlframe.physics import markup
+from rlframe.physics.callbacks import callbacks_suspended
+from rlframe.physics.markup import MAX_XML_BYTES, elements, read_text
+from rlframe.physics.references import FOLDER_OPTIONS, Document, Reference, Tree
+
+__all__ = ["MAX_XML_BYTES", "ModelSource", "elements", "read_model", "read_text", "reading_once"]
+
 MAX_MODEL_BYTES = 1 << 30  # All files of a model.
-MAX_INCLUDE_DEPTH = 32
 FILE_CLOCK_NANOSECONDS = 20_000_000
 
-# MuJoCo's parser is more lenient than Python's, and its messages give line numbers. So the text is not parsed
-# and written anew: only the values that name files are replaced, where they stand.
-_TAG = re.compile(
-    r"""<!--.*?(?:-->|\Z)|<!\[CDATA\[.*?(?:]]>|\Z)|<([\w:]++)((?:\s*+[\w:.-]++\s*+=\s*+(?:"[^"]*+"|'[^']*+'))*+)""",
-    re.DOTALL,
-)
-_ATTRIBUTE = re.compile(r"""([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""")
-_DECLARATION = re.compile(r"\A(\s*)<\?xml.*?\?>", re.DOTALL)
-_DECLARED_ENCODING = re.compile(rb"""\A\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.-]+)["']""")
-_FOLDER_OPTIONS = ("assetdir", "meshdir", "texturedir")
-_FOLDER_OF = dict.fromkeys(("mesh", "hfield", "skin", "flexcomp"), "meshdir") | {"texture": "texturedir"}
+_NAMED_AFTER_FILE = ("mesh", "hfield", "skin", "texture")
+_ARCHIVES = (".mjz", ".zip")
+_PLACEHOLDER = b"f 0 0 0\n"  # For a file that is not there. Each decoder refuses it, and names the file.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,13 +39,21 @@ class ModelSource:
     @property
     def is_mjcf(self) -> bool:
         """False for a URDF."""
-        return next((match[1] for match in _TAG.finditer(self.xml) if match[1]), None) == "mujoco"
+        return markup.root_tag(self.xml) == "mujoco"
 
     def extended(self, section: str) -> "ModelSource":
         """This model with one more top-level section at its end."""
         uncommented = re.sub(r"<!--.*?-->", lambda match: " " * len(match[0]), self.xml, flags=re.DOTALL)
         end = uncommented.rindex("</")
         return dataclasses.replace(self, xml=self.xml[:end] + section + self.xml[end:])
+
+    def compile(self) -> mujoco.MjModel:
+        """A new model from this source. Raises MuJoCo's ValueError if it is not valid."""
+        # A dict of assets would not do: MuJoCo refuses one with the same file name in two folders.
+        with mujoco.MjVfs() as vfs, callbacks_suspended():
+            for name, content in self.files:
+                vfs[name] = content
+            return mujoco.MjModel.from_xml_string(self.xml, vfs=vfs)
 
 
 _remembered = contextvars.ContextVar[dict[object, tuple[ModelSource, dict[Path, int]]] | None]("models", default=None)
@@ -60,10 +64,14 @@ def read_model(path: Path, text: str | None = None, assets: Mapping[str, bytes] 
     known, key = _remembered.get(), (path.absolute(), text)
     if known is not None and key in known and all(_stamp(file) == stamp for file, stamp in known[key][1].items()):
         return known[key][0]
-    reader, settled = _Reader(path, {}, assets=assets), time.time_ns() - FILE_CLOCK_NANOSECONDS
-    source = _interned(ModelSource(path.name, reader.read(text), tuple(reader.files.items())))
-    if known is not None and not (assets or reader.has_submodels):
-        stamps = {file: _stamp(file) for file in (*reader.flat_names, *([path] if text is None else []))}
+    bundle, settled = _Bundle(path, assets or {}), time.time_ns() - FILE_CLOCK_NANOSECONDS
+    xml = bundle.read(path, text)
+    source = _interned(ModelSource(path.name, xml, tuple(bundle.files.items())))
+    for name, reference in bundle.missing.items():
+        if name in _refusal(source):  # MuJoCo does not open the meshes and textures that it discards.
+            raise reference.not_found()
+    if known is not None and not (assets or bundle.has_submodels):
+        stamps = {file: _stamp(file) for file in bundle.paths}
         if max(stamps.values(), default=0) < settled:  # A file written just now could change again within the tick.
             known[key] = source, stamps
     return source
@@ -76,7 +84,20 @@ def _interned(source: ModelSource) -> ModelSource:
 
 
 def _stamp(file: Path) -> int:
-    return file.stat().st_ctime_ns
+    try:
+        return file.stat().st_ctime_ns
+    except OSError:
+        return 0
+
+
+@functools.lru_cache(maxsize=16)
+def _refusal(source: ModelSource) -> str:
+    """Why MuJoCo cannot compile `source`. Empty if it can."""
+    try:
+        source.compile()
+    except ValueError as error:
+        return str(error)
+    return ""
 
 
 @contextlib.contextmanager
@@ -89,141 +110,90 @@ def reading_once() -> Iterator[None]:
         _remembered.reset(token)
 
 
-def read_text(path: Path) -> str:
-    """An XML file's text, whatever its encoding."""
-    size = path.stat().st_size
-    if size > MAX_XML_BYTES:
-        raise ValueError(f"{path} has {size} bytes, and the limit for an MJCF file is {MAX_XML_BYTES >> 20} MiB")
-    raw = path.read_bytes()
-    encoding = _encoding(raw)
-    try:
-        return raw.decode(encoding).lstrip("\ufeff")
-    except LookupError:
-        raise ValueError(f"{path} declares the unknown encoding {encoding!r}: save it as UTF-8") from None
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8":  # Saved by a Windows editor, which does not update the declaration.
-            return raw.decode("cp1252", errors="replace")
-        raise ValueError(f"{path} is not valid {encoding} ({error.reason} at byte {error.start})") from None
+class _Bundle:
+    """Collects a model's files. Each gets a new name in `files`, which the text is changed to use."""
 
-
-def elements(xml: str) -> list[tuple[str, dict[str, str], int]]:
-    """Each element's tag, attributes and position."""
-    return [(match[1], _attributes(match), match.start()) for match in _TAG.finditer(xml) if match[1]]
-
-
-def _encoding(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in raw[:2]:
-        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    declared = _DECLARED_ENCODING.match(raw)
-    name = declared[1].decode().lower() if declared else "utf-8"
-    # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-    return "utf-8" if name.startswith(("utf", "us-ascii", "ascii")) else name
-
-
-def _attributes(tag: re.Match[str]) -> dict[str, str]:
-    return {name: html.unescape(value[1:-1]) for name, value in _ATTRIBUTE.findall(tag[2])}
-
-
-class _Reader:
-    """Reads one model. Each file that it names gets a flat name in `files`, which the text is changed to use."""
-
-    def __init__(
-        self,
-        path: Path,
-        files: dict[str, bytes],
-        parents: tuple[Path, ...] = (),
-        assets: Mapping[str, bytes] | None = None,
-    ) -> None:
+    def __init__(self, path: Path, assets: Mapping[str, bytes]) -> None:
         self.path = path
-        self.assets = {PurePosixPath(name).name: content for name, content in (assets or {}).items()}
-        self.files = files
-        self.parents = parents
-        self.texts: dict[Path, str] = {}
-        self.compiler: dict[str, str] = {}
+        self.assets = {PurePosixPath(name).name: content for name, content in assets.items()}
+        self.files: dict[str, bytes] = {}
+        self.missing: dict[str, Reference] = {}
+        self.paths: set[Path] = set()
+        self.size = 0
         self.has_submodels = False
-        self.flat_names: dict[Path, str] = {}
 
-    def read(self, text: str | None = None) -> str:
-        self._gather(self.path, self.parents, text)
-        return self._rewrite(self.path)
+    def read(self, path: Path, text: str | None = None, parent: Tree | None = None) -> str:
+        """The new text of a model or submodel."""
+        if text is None:
+            self._count(path)
+        tree = Tree(path, text, parent, self._count)
+        for reference in tree.references():
+            if reference.file_name not in self.assets:
+                self._count(reference.path)
+        return self._rewrite(tree, tree.main, {})
 
-    def _gather(self, path: Path, parents: tuple[Path, ...], text: str | None = None) -> None:
-        """Read the includes first, because a <compiler> in any of them says where the assets are."""
-        if path.resolve() in parents:
-            chain = " -> ".join(parent.name for parent in (*parents, path))
-            raise ValueError(f"{parents[0]} has an include cycle: {chain}")
-        if len(parents) > MAX_INCLUDE_DEPTH:
-            raise ValueError(f"{parents[0]} nests includes beyond the depth limit of {MAX_INCLUDE_DEPTH}, at {path}")
-        if path in self.texts:
-            return
-        text = read_text(path) if text is None else text
-        self.texts[path] = _DECLARATION.sub(r"\1", re.sub(r"\r\n?", "\n", text))
-        for tag, attributes, _ in elements(self.texts[path]):
-            if tag == "compiler":
-                self.compiler |= attributes
-            elif tag == "include" and "file" in attributes:
-                self._gather(self._find(attributes["file"], path, ""), (*parents, path.resolve()))
+    def _count(self, path: Path) -> None:
+        """Check the limit from a file's size, before it is read."""
+        if path not in self.paths:
+            self.paths.add(path)
+            self.size += path.stat().st_size if path.is_file() else 0
+        if self.size > MAX_MODEL_BYTES:
+            raise ValueError(f"With {path}, the model {self.path} passes the limit of {MAX_MODEL_BYTES >> 20} MiB")
 
-    def _rewrite(self, path: Path) -> str:
-        def rewrite_tag(match: re.Match[str]) -> str:
-            tag = match[1]
-            if tag not in ("compiler", "include", "model", *_FOLDER_OF):
-                return match[0]
+    def _rewrite(self, tree: Tree, document: Document, taken: dict[object, str]) -> str:
+        pieces, end = [], 0
+        for tag in document.tags:
+            values = {option: "" for option in FOLDER_OPTIONS if option in tag.attributes}
+            if "strippath" in tag.attributes and _may_hold_urdf(tree):  # The new names of its meshes have folders.
+                values["strippath"] = "false"
+            for attribute, reference in tag.references.items():
+                # In a URDF, each spelling of a path is a mesh of its own.
+                spelling = tag.attributes[attribute] if tree.is_urdf and not tree.strips_paths else None
+                key = (reference.path, spelling, reference.document)
+                if key not in taken:
+                    taken[key] = self._take(tree, reference, taken)
+                values[attribute] = taken[key]
+            if tag.name in _NAMED_AFTER_FILE and "file" in tag.references and not tag.attributes.get("name"):
+                values["name"] = PurePosixPath(tag.references["file"].file_name).stem
+            pieces += [document.text[end : tag.match.start()], _with_values(tag.match, values)]
+            end = tag.match.end()
+        return "".join(pieces) + document.text[end:]
 
-            def rewrite_attribute(attribute: re.Match[str]) -> str:
-                name, value = attribute[1], html.unescape(attribute[2][1:-1])
-                if name in _FOLDER_OPTIONS:
-                    return f'{name}=""'
-                if name.startswith("file") and value:
-                    return f'{name}="{self._take(tag, value, path)}"'
-                return attribute[0]
+    def _take(self, tree: Tree, reference: Reference, taken: dict[object, str]) -> str:
+        path = reference.path
+        is_archive = reference.tag == "model" and path.suffix.lower() in _ARCHIVES
+        if reference.document:
+            content = self._rewrite(tree, reference.document, taken).encode()
+        elif reference.file_name in self.assets:
+            content = self.assets[reference.file_name]
+        elif not path.is_file():
+            if reference.tag not in ("mesh", "texture"):
+                raise reference.not_found()
+            content = _PLACEHOLDER
+        elif reference.tag == "model" and not is_archive and path.suffix.lower() != ".mjb":
+            self.has_submodels = True
+            content = self.read(path, None, tree).encode()
+        else:
+            content = path.read_bytes()
+        # MuJoCo caches assets by name across models, so the name depends on the content.
+        digest = xxhash.xxh3_64_hexdigest(content, seed=len(self.files))[:8]
+        if tree.is_urdf or is_archive:  # The file's own name names the mesh, or the model in the archive.
+            name = f"{digest}/{reference.file_name}"
+        else:
+            name = f"{digest}-{re.sub(r'[^A-Za-z0-9.]', '_', path.name)}"
+        self.files[name] = content
+        if content is _PLACEHOLDER:
+            self.missing[name] = reference
+        return name
 
-            given = _attributes(match)
-            unnamed = tag in ("mesh", "hfield", "skin", "texture") and "file" in given and "name" not in given
-            stem = PurePosixPath(given["file"].replace("\\", "/")).stem if unnamed else ""  # MuJoCo's default name.
-            return f"<{tag}" + f' name="{html.escape(stem)}"' * unnamed + _ATTRIBUTE.sub(rewrite_attribute, match[2])
 
-        return _TAG.sub(rewrite_tag, self.texts[path])
+def _may_hold_urdf(tree: Tree) -> bool:
+    submodels = (reference.path for reference in tree.references() if reference.tag == "model")
+    return tree.is_urdf or any(path.suffix.lower() not in _ARCHIVES for path in submodels)
 
-    def _take(self, tag: str, name: str, named_in: Path) -> str:
-        folder = ""
-        if tag in _FOLDER_OF:
-            folder = self.compiler.get(_FOLDER_OF[tag], self.compiler.get("assetdir", ""))
-            if self.compiler.get("strippath") == "true":
-                name = re.split(r"[/\\]", name)[-1]
-        if (in_memory := self.assets.get(PurePosixPath(name).name)) is not None:
-            return self._add(Path(name), in_memory)
-        path = self._find(name, named_in, folder)
-        if path not in self.flat_names:
-            if path.stat().st_size + sum(map(len, self.files.values())) > MAX_MODEL_BYTES:
-                raise ValueError(f"With {path}, the model {self.path} passes the limit of {MAX_MODEL_BYTES >> 20} MiB")
-            if tag == "include":
-                content = self._rewrite(path).encode()
-            elif tag == "model" and path.suffix.lower() != ".mjb":
-                self.has_submodels = True
-                content = _Reader(path, self.files, (*self.parents, self.path.resolve())).read().encode()
-            else:
-                content = path.read_bytes()
-            self._add(path, content)
-        return self.flat_names[path]
 
-    def _add(self, path: Path, content: bytes) -> str:
-        if path not in self.flat_names:
-            # MuJoCo caches assets by name across models, so the name depends on the content.
-            digest = xxhash.xxh3_64_hexdigest(content, seed=len(self.files))[:8]
-            self.flat_names[path] = f"{digest}-{re.sub(r'[^A-Za-z0-9.]', '_', path.name)}"
-            self.files[self.flat_names[path]] = content
-        return self.flat_names[path]
-
-    def _find(self, name: str, named_in: Path, folder: str) -> Path:
-        name, folder = name.replace("\\", "/"), folder.replace("\\", "/")
-        places = [self.path.parent / folder / name, named_in.parent / name, named_in.parent / folder / name]
-        for place in places:
-            for spelling in (str(place), *(unicodedata.normalize(form, str(place)) for form in ("NFC", "NFD"))):
-                if Path(spelling).is_file():
-                    return Path(spelling)
-        raise FileNotFoundError(f"{named_in} refers to {name!r}, which does not exist (looked for {places[0]})")
+def _with_values(tag: re.Match[str], values: Mapping[str, str]) -> str:
+    """The text of `tag` with these attributes set. Its lines stay where they are."""
+    written = {name: f'{name}="{html.escape(value)}"' for name, value in values.items()}
+    rest = markup.ATTRIBUTE.sub(lambda attribute: written.pop(attribute[1], attribute[0]), tag[2])
+    return " ".join([f"<{tag[1]}", *written.values()]) + rest

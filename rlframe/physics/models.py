@@ -50,10 +50,9 @@ def pristine(source: ModelSource) -> Any:
     """The model as its source gives it. It is shared: do not change it."""
     _keep_log_out_of_working_folder()
     try:
-        with callbacks_suspended():
-            return mujoco.MjModel.from_xml_string(source.xml, dict(source.files))
+        return source.compile()
     except ValueError as error:
-        reason = re.sub(r"\b[0-9a-f]{8}-", "", " ".join(str(error).split()))
+        reason = re.sub(r"\b[0-9a-f]{8}[-/]", "", " ".join(str(error).split()))
         raise ValueError(f"MuJoCo cannot load {source.name}: {reason}") from None
 
 
