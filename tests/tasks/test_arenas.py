@@ -9,6 +9,7 @@ from hooked import RoughAnt
 from support import assert_identical, play, require_rendering, started
 
 import rlframe as rl
+from rlframe import v5
 from rlframe.tasks.rllab.maze import LAYOUTS
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -92,6 +93,47 @@ def test_away_from_walls_a_robot_moves_and_is_rewarded_as_without_them():
     alone, inside = rl.SwimmerEnv(seed=0), rl.SwimmerMazeEnv(maze_size_scaling=20, coef_inner_rew=2, seed=0)
     for own, found in zip(*(play(started(env), 10) for env in (alone, inside)), strict=True):
         assert (*found[0][:13], found[1]) == pytest.approx((*own[0], 2 * own[1]), abs=1e-12)
+
+
+class Wary(rl.PointEnv):
+    """Its hooks call one another."""
+
+    def reward_terms(self, data, action):
+        return {"fall": -20.0 * self.is_done(data), "size": self.observe(data).shape[-1]}
+
+    def is_done(self, data):
+        return self.observe(data)[..., -1] > 0.01
+
+
+class WaryMaze(rl.Maze, Wary):
+    batched = True
+
+
+@pytest.mark.parametrize("backend", ["native", "serial"])
+def test_a_robots_hooks_see_neither_the_goal_nor_the_readings(backend):
+    keywords = {"layout": ["rg"], "coef_inner_rew": 1}
+    batch = rl.EnvBatcher(WaryMaze, env_kwargs=keywords, n=2, seed=0, backend=backend)
+    batch.reset(init_state=np.zeros((2, 6)))
+    step = batch.step(np.array([[1.0, 0], [0.5, 0]]))
+    assert (step.reward.tolist(), step.done.tolist()) == ([7, 6], [True, False])
+
+
+def test_walls_stop_your_own_robot_without_dynamics():
+    env = WaryMaze(layout=["r#"])
+    env.reset(init_state=np.zeros(6))
+    assert [env.step([0.6, 0]).observation[0] for _ in range(2)] == [0.6, 0.6]
+
+
+def test_a_robot_that_cannot_touch_walls_is_warned_of():
+    with pytest.warns(UserWarning, match="passes through walls"):
+        type("Ghost", (rl.Maze, v5.SwimmerEnv), {})()
+
+
+@pytest.mark.parametrize(("arena", "method"), [(rl.Maze, "step"), (rl.Maze, "get_current_obs"), (rl.Gather, "reset")])
+def test_a_robot_that_would_skip_the_arenas_hooks_is_refused(arena, method):
+    robot = type("Old", (rl.AntEnv,), {method: lambda self, *args: None})
+    with pytest.raises(TypeError, match=f"Old would skip in its own {method}"):
+        type("Inside", (arena, robot), {})
 
 
 def test_objects_are_placed_sensed_and_caught_as_defined():

@@ -1,12 +1,15 @@
 """What mazes and gathering share: a robot among walls, with sensors that fan out around its heading."""
 
+import contextvars
+import inspect
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import mujoco
 import numpy as np
 
-from rlframe.core.checks import Array, count, positive, real
+from rlframe.core.checks import Array, count, positive, real, warn
 from rlframe.engine.mujoco_env import Model, MujocoEnv
 from rlframe.engine.terms import TORSO, Physics
 from rlframe.physics.simulation import Simulation
@@ -14,12 +17,18 @@ from rlframe.physics.simulation import Simulation
 CAMERA = "overhead"
 WALL_COLOUR = "0.82 0.84 0.88 1"
 
+T = TypeVar("T")
+
+# The arena whose robot's hook is running. Not an attribute, because a native batch forbids hooks to write those.
+_as_robot = contextvars.ContextVar["Arena | None"]("as_robot", default=None)
+
 
 class Arena(MujocoEnv):
     """Stands before a robot's class in a list of bases, and adds `scenery` to that robot's model."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        _check_uses_hooks(cls)
         listed = [vars(base).get("per_member", ()) for base in cls.__mro__]  # The robot's are needed too.
         names = [name for own in listed for name in ([own] if isinstance(own, str) else own)]
         cls.per_member = tuple(dict.fromkeys(names))
@@ -48,29 +57,74 @@ class Arena(MujocoEnv):
     def inner_reward(self, data: Physics, action: Array) -> Any:
         """`coef_inner_rew` times the robot's own reward."""
         total: Any = 0.0
-        for term in super().reward_terms(data, action).values():
+        for term in self._ask_robot(super().reward_terms, data, action).values():
             total = total + term
         return self.coef_inner_rew * total
 
-    def with_readings(self, data: Physics, distances: Array) -> Any:
-        """The robot's observation, and then readings that fall from 1 to 0 as `distances` rise to `sensor_range`.
+    def robot_is_done(self, data: Physics) -> Any:
+        """Whether the robot's own episode ends."""
+        return self._ask_robot(super().is_done, data)
+
+    def is_finished(self, data: Physics) -> Array:
+        """Whether the arena ends the episode."""
+        raise NotImplementedError
+
+    def sensed_distances(self, data: Physics) -> Array:
+        """The distance behind each reading, which is infinite where there is nothing."""
+        raise NotImplementedError
+
+    def is_done(self, data: Physics) -> Any:
+        own = self.robot_is_done(data)
+        return own if _as_robot.get() is self else np.logical_or(self.is_finished(data), own)
+
+    def observe(self, data: Physics) -> Any:
+        """The robot's observation, and then readings that fall from 1 to 0 as distances rise to `sensor_range`.
 
         A robot that observes a dict gets them under the key "readings".
         """
-        own, readings = super().observe(data), np.maximum(1 - distances / self.sensor_range, 0)
+        own = self._ask_robot(super().observe, data)
+        if _as_robot.get() is self:
+            return own
+        readings = np.maximum(1 - self.sensed_distances(data) / self.sensor_range, 0)
         return {**own, "readings": readings} if isinstance(own, dict) else np.concatenate([own, readings], axis=-1)
 
     def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
         """An RGB image. By default it shows the whole arena from above."""
         return super().draw(width, height, CAMERA if camera is None else camera)
 
+    def _ask_robot(self, hook: Callable[..., T], *args: object) -> T:
+        """Run the robot's `hook`. In it `self.is_done` and `self.observe` are the robot's, so a goal is no fall."""
+        token = _as_robot.set(self)
+        try:
+            return hook(*args)
+        finally:
+            _as_robot.reset(token)
+
     def _simulation_of(self, model: Model | None) -> Simulation:
         robot = super()._simulation_of(model)
         if not robot.source.is_mjcf:
             raise ValueError(f"{type(self).__name__} adds walls to MJCF, and {robot.source.name} is not that")
+        moves = robot.model.body_weldid[robot.model.geom_bodyid] != 0
+        if not ((robot.model.geom_contype | robot.model.geom_conaffinity)[moves] & 1).any():
+            warn(f"The robot of {type(self).__name__} passes through walls: none of its geoms has contype 1.")
         is_floor = (robot.model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & (robot.model.geom_bodyid == 0)
         floor = float(robot.model.geom_pos[is_floor][0, 2]) if is_floor.any() else 0.0
         return Simulation(robot.source.extended(f"<worldbody>{self.scenery(floor)}</worldbody>"))
+
+
+def _check_uses_hooks(arena: type[Arena]) -> None:
+    """Refuse a robot with a method in rllab's style, which would leave out the arena's hooks."""
+    after = arena.__mro__[arena.__mro__.index(Arena) + 1 :]
+    for robot in (base for base in after if base not in MujocoEnv.__mro__):
+        own = [name for name in ("step", "get_current_obs") if name in vars(robot)]
+        code = getattr(inspect.unwrap(vars(robot).get("reset", object)), "__code__", None)
+        if code and arena.new_episode is not MujocoEnv.new_episode and not {"reset", "new_episode"} & {*code.co_names}:
+            own.append("reset")
+        if own:
+            raise TypeError(
+                f"{arena.__name__} adds its readings and rewards through hooks, which {robot.__name__} would skip in "
+                f"its own {' and '.join(own)}. Write the robot with observe, reward_terms, is_done and initial_state."
+            )
 
 
 def box(name: str, centre: tuple[float, ...], size: tuple[float, ...], colour: str = "") -> str:

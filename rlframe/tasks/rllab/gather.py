@@ -83,10 +83,10 @@ class Gather(Arena):
     def caught(self, data: Physics) -> Array:
         """Which objects the robot catches where it is. One whose own episode has ended catches none."""
         is_near = self._offsets(data)[2] < self.catch_range
-        return is_near & self.objects_left & np.logical_not(super().is_done(data))[..., None]
+        return is_near & self.objects_left & np.logical_not(self.robot_is_done(data))[..., None]
 
     def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
-        caught, died = self.caught(data), np.asarray(super().is_done(data))
+        caught, died = self.caught(data), np.asarray(self.robot_is_done(data))
         return {
             "inner": np.where(died, 0.0, self.inner_reward(data, action)),
             "apples": caught[..., : self.n_apples].sum(axis=-1),
@@ -96,9 +96,9 @@ class Gather(Arena):
 
     def after_reward(self, data: Physics, action: Array) -> None:
         self.objects_left = self.objects_left & ~self.caught(data)
-        super().after_reward(data, action)
+        self._ask_robot(super().after_reward, data, action)
 
-    def observe(self, data: Physics) -> Any:
+    def sensed_distances(self, data: Physics) -> Array:
         x, y, distances = self._offsets(data)
         bearings = (np.arctan2(y, x) - self.heading(data)[..., None] + math.pi) % (2 * math.pi) - math.pi
         shares = bearings / self.sensor_span + 0.5  # From 0 at the right edge of the view to 1 at the left.
@@ -107,10 +107,10 @@ class Gather(Arena):
         bins[..., self.n_apples :] += self.n_bins
         nearest = np.full((*distances.shape[:-1], 2 * self.n_bins), np.inf)
         np.minimum.at(nearest, (*is_seen.nonzero()[:-1], bins[is_seen].astype(int)), distances[is_seen])
-        return self.with_readings(data, nearest)
+        return nearest
 
-    def is_done(self, data: Physics) -> Array:
-        return np.logical_or(~self.objects_left.any(axis=-1), super().is_done(data))
+    def is_finished(self, data: Physics) -> Array:
+        return np.asarray(~self.objects_left.any(axis=-1))
 
     def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
         """An RGB image with the objects that are left. By default it shows the whole arena from above."""

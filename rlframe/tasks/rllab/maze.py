@@ -46,6 +46,12 @@ class Maze(Arena):
         **kwargs: The robot's keywords.
     """
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # Only such robots get the hook, because having one changes how actions are checked.
+        if not cls.has_dynamics and cls.before_physics is super().before_physics:
+            cls.before_physics = Maze._move_unless_into_wall  # type: ignore[method-assign, assignment]
+
     def __init__(
         self,
         n_bins: int = 20,
@@ -88,16 +94,23 @@ class Maze(Arena):
         """Whether the place `xy` is in a goal cell."""
         return grid.kind_at(self.cells, self._on_grid(xy)) == grid.GOAL
 
-    def observe(self, data: Physics) -> Any:
+    def sensed_distances(self, data: Physics) -> Array:
         angles = self.heading(data)[..., None] + self.sensor_span * ((np.arange(self.n_bins) + 0.5) / self.n_bins - 0.5)
         lengths = grid.ray_lengths(self.cells, self._on_grid(self.xy(data)), angles)
-        return self.with_readings(data, self.maze_size_scaling * lengths)
+        return self.maze_size_scaling * lengths
 
     def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
         return {"inner": self.inner_reward(data, action), "goal": self.goal_rew * self.in_goal(self.xy(data))}
 
-    def is_done(self, data: Physics) -> Array:
-        return self.in_goal(self.xy(data)) | super().is_done(data)
+    def is_finished(self, data: Physics) -> Array:
+        return self.in_goal(self.xy(data))
+
+    def _move_unless_into_wall(self, data: Physics, action: Array) -> Array:
+        """`before_physics` for a robot without dynamics, which no contact stops. Its place is `qpos[:2]`."""
+        before = data.qpos[..., :2].copy()
+        controls = super().before_physics(data, action)
+        data.qpos[..., :2] = np.where(self.in_wall(data.qpos[..., :2])[..., None], before, data.qpos[..., :2])
+        return controls
 
     def _on_grid(self, xy: Array) -> Array:
         return np.asarray(xy) / self.maze_size_scaling + (self.start + 0.5)
@@ -115,12 +128,6 @@ class PointMazeEnv(Maze, PointEnv):
     """The point in a maze. A move into a wall is undone, but for its turn."""
 
     batched = True
-
-    def before_physics(self, data: Physics, action: Array) -> Array:
-        before = data.qpos[..., :2].copy()
-        controls = super().before_physics(data, action)
-        data.qpos[..., :2] = np.where(self.in_wall(data.qpos[..., :2])[..., None], before, data.qpos[..., :2])
-        return controls
 
 
 class SwimmerMazeEnv(Maze, SwimmerEnv):
