@@ -10,7 +10,9 @@ __all__ = [
     "dump_tabular",
     "get_snapshot_dir",
     "log",
+    "pop_prefix",
     "prefix",
+    "push_prefix",
     "record_tabular",
     "record_tabular_misc_stat",
     "set_snapshot_dir",
@@ -55,6 +57,14 @@ def get_snapshot_dir() -> Any:
 def set_snapshot_dir(dir_name: Any) -> None:
     global _snapshot_dir
     _snapshot_dir = dir_name
+
+
+def push_prefix(prefix: str) -> None:
+    _prefixes.append(prefix)
+
+
+def pop_prefix() -> None:
+    _prefixes.pop()
 
 
 def prefix(key: str) -> contextlib.AbstractContextManager[None]:

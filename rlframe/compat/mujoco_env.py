@@ -1,5 +1,6 @@
 """rllab's MujocoEnv."""
 
+import copy
 import functools
 import types
 from collections.abc import Callable
@@ -129,6 +130,10 @@ class MujocoEnv(base.MujocoEnv):
     def reset(self, init_state: Any = None, **kwargs: Any) -> Array:
         if self._engine_plan.new_episode:
             self.new_episode(self.rng)
+        for name in self._engine_plan.per_member:  # Other keywords, such as MAML's reset_args, are for subclasses.
+            if name in kwargs:
+                is_array = isinstance(getattr(self, name, None), np.ndarray)
+                setattr(self, name, np.array(kwargs[name]) if is_array else copy.copy(kwargs[name]))
         self.reset_mujoco(init_state)
         state.refresh(self._sim.model, self._sim.data)
         self.current_com, self.dcom = self._sim.data.subtree_com[0].copy(), np.zeros(3)
@@ -165,6 +170,9 @@ class MujocoEnv(base.MujocoEnv):
 
     def set_param_values(self, params: Any) -> None:
         """Does nothing."""
+
+    def release(self) -> None:
+        """Does nothing: the model is freed with the env."""
 
     def get_viewer(self, *args: Any, **kwargs: Any) -> Viewer:
         self.viewer = self.viewer or Viewer(self)

@@ -193,3 +193,18 @@ def test_the_points_place_and_a_mazes_progress():
     observations[1, 10] = 4
     compat.SwimmerMazeEnv().log_diagnostics([{"observations": observations}])
     assert logger.dump_tabular()["MaxForwardProgress"] == 4
+
+
+def test_a_reset_takes_the_objects_places_and_passes_over_other_keywords():
+    env = compat.PointGatherEnv(1, 0)
+    env.reset(object_positions=[[0.5, 0.5]], reset_args=1)
+    assert env.step([0, 0])[1:3] == (1, True)
+    env.release()
+
+
+def test_a_pushed_prefix_lasts_until_it_is_popped(capsys):
+    logger.push_prefix("itr 1 | ")
+    logger.log("a")
+    logger.pop_prefix()
+    logger.log("b")
+    assert capsys.readouterr().out == "itr 1 | a\nb\n"
