@@ -25,9 +25,7 @@ class TimeLimit(Wrapper):
     def horizon(self) -> int | None:
         return clock.step_limit(self._wrapped_env, self.max_path_length)
 
-    def step(self, action: Any) -> Step:
-        if self._n is not None or type(self) is not TimeLimit:
-            return super().step(action)
+    def _shortcut(self, action: Any) -> Step:
         # `make` puts this around every single env, where the hooks below would take a sixth of a small robot's step.
         own = vars(self)
         observation, reward, done, info = own["_wrapped_env"].step(action)

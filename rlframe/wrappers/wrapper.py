@@ -84,6 +84,8 @@ class Wrapper(ProxyEnv):
 
     def step(self, action: Any) -> Step:
         plan, before = _plan(type(self)), None
+        if plan.has_shortcut and self._n is None:
+            return self._shortcut(action)
         if plan.needs_reset and self._awaits_reset():
             raise RuntimeError(f"Call reset() on the {type(self).__name__} before step()")
         if plan.acts_with_state:
@@ -103,6 +105,10 @@ class Wrapper(ProxyEnv):
         done = self._ended(plan, observation, done, info)
         self._receive(plan, observation, None, None)
         return Step(self._shown_to_caller(plan, observation), reward, done, info)
+
+    def _shortcut(self, action: Any) -> Step:
+        """One env's whole step, without the hooks. It serves only the class that defines it, and no subclass."""
+        raise NotImplementedError
 
     def after_restart(self, mask: Array, observations: Any) -> Any:
         plan = _plan(type(self))
@@ -297,6 +303,7 @@ class Plan(NamedTuple):
     """What a class's hooks need, so that a step pays for nothing else."""
 
     state: tuple[str, ...]
+    has_shortcut: bool
     starts: bool
     edits_at_start: bool  # Whether `episode_started` may edit the state in place.
     acts: bool
@@ -324,6 +331,7 @@ def _new_plan(cls: type[Wrapper]) -> Plan:
     state = tuple(sorted(inherited(cls, "per_member")))
     return Plan(
         state=state,
+        has_shortcut=cls is not Wrapper and "_shortcut" in vars(cls),
         starts=overrides("episode_started"),
         edits_at_start=unmarked("episode_started"),
         acts=overrides("inner_action"),
