@@ -1,4 +1,5 @@
 import os
+import signal
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has background jobs ignore it, and tests send it.
 
 
 @pytest.fixture(autouse=True)

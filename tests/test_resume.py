@@ -39,7 +39,8 @@ def test_continues_bit_for_bit(name, tmp_path):
         assert_identical(result, expected)
 
     names = {arg for _, arg, _ in pickletools.genops(dumps(subject)) if isinstance(arg, str)}
-    assert {text.partition(":")[0] for text in names if text.startswith("rlframe.")} <= {"rlframe.compat"}
+    packages = {text.partition(":")[0] for text in names if text.startswith("rlframe.")}
+    assert packages <= {"rlframe.compat", "rlframe.v5"}  # Public, so they stay wherever files move.
 
 
 @pytest.mark.parametrize("name", ["AntEnv", "BareStepAnt", "batch-stack", "batch-process", "BipedalEnv", "Sampler"])

@@ -122,22 +122,22 @@ def test_one_env_passes_gymnasiums_checker_and_attributes_reach_the_task():
     assert (env.env.frame_skip, pickled(env).dt) == (2, 0.004)
 
 
-@pytest.mark.parametrize("mode", ["rgb_array", "rgb_array_list", "depth_array", "rgbd_tuple"])
-def test_render_modes_give_what_gymnasiums_do(mode):
+def test_render_modes_give_what_gymnasiums_do():
     require_rendering()
     script = """if True:
-        import sys, gymnasium, numpy as np, rlframe.rendering.gl
+        import itertools, sys, gymnasium, numpy as np, rlframe.rendering.gl
         def form(x):
             return [type(x), *map(form, x)] if isinstance(x, list | tuple) else (x.shape, x.dtype, bool(np.ptp(x)))
-        for make in (gymnasium.make, lambda *args, **kwargs: gymnasium.make_vec(*args, 2, **kwargs)):
-            env = make(sys.argv[1], render_mode=sys.argv[2], width=32, height=24)
+        makers = gymnasium.make, lambda *args, **kwargs: gymnasium.make_vec(*args, 2, **kwargs)
+        for mode, make in itertools.product(["rgb_array", "rgb_array_list", "depth_array", "rgbd_tuple"], makers):
+            env = make(sys.argv[1], render_mode=mode, width=32, height=24)
             env.reset(seed=0)
             env.step(np.zeros(env.action_space.shape))
             print(form(env.render()), env.metadata["render_modes"], env.render_mode)
             env.close()
     """
     gl = {"MUJOCO_GL": rl.rendering.gl.backend()}
-    ours, theirs = (python("-c", script, name, mode, env=gl).stdout for name in ("native/Hopper-v5", "Hopper-v5"))
+    ours, theirs = (python("-c", script, name, env=gl).stdout for name in ("native/Hopper-v5", "Hopper-v5"))
     assert ours == theirs != ""
 
 
