@@ -134,3 +134,8 @@ class PPOSettings(Settings):
     max_grad_norm: float = _setting(0.5, positive)
 
     ATTRIBUTE = "ppo_settings"
+    TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "Hopper-v5": {"learning_rate": 6e-4, "initial_std": 0.8, "gamma": 0.995},
+        "HalfCheetah-v5": {"members": 16, "rollout_steps": 128},
+        "simple-humanoid": {"budget": 4e6, "members": 64, "epochs": 5, "initial_std": 0.35},
+    }
