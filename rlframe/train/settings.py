@@ -51,7 +51,21 @@ class Settings:
 
     @classmethod
     def for_task(cls, task: str, changes: Mapping[str, object] | None = None) -> Self:
-        """The settings that suit `task`, with `changes` made to them."""
+        """Make the settings that suit a task.
+
+        Each of these replaces the one before: the defaults, the values in `TUNED` for this task, the dict
+        `ppo_settings` or `search_settings` of the env's class, and `changes`.
+
+        Args:
+            task: Any name that `make` takes.
+            changes: New values, by the name of the setting.
+
+        Returns:
+            The settings, which cannot be changed afterwards.
+
+        Raises:
+            ValueError: If the task or a setting's name is unknown, or a value is out of range.
+        """
         task = canonical_name(task)
         values = {**cls.TUNED.get(task, {}), **getattr(env_maker(task)[0], cls.ATTRIBUTE, {}), **(changes or {})}
         known = [field.name for field in dataclasses.fields(cls)]
@@ -62,14 +76,17 @@ class Settings:
 
 @dataclasses.dataclass(frozen=True)
 class SearchSettings(Settings):
-    """The settings of `RandomSearch`.
+    """The settings of `RandomSearch`. The defaults are for any env, and `for_task` gives those tuned for one.
 
-    Attributes:
-        directions: How many random changes an iteration tries, each with both signs.
-        best: How many of them enter the update.
-        step_size, noise: The sizes of the update, and of the changes.
-        shift: Taken from each step's reward in the update, so that merely staying alive does not pay.
-        budget: The env steps of a run that is given no number of iterations.
+    Args:
+        directions: How many random changes to the weights an iteration tries. Each is tried with both signs, for one
+            episode each.
+        best: How many of those changes enter the update: the ones with the highest returns. It must be at most
+            `directions`.
+        step_size: The size of the update to the weights.
+        noise: The standard deviation of the random changes.
+        shift: What is subtracted from each step's reward in the update, so that merely staying alive does not pay.
+        budget: The number of env steps in a run, including those of evaluation. See `RandomSearch.out_of_budget`.
     """
 
     directions: int = _setting(32, count)
@@ -103,19 +120,24 @@ class SearchSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class PPOSettings(Settings):
-    """The settings of `PPO`.
+    """The settings of `PPO`. The defaults are for any env, and `for_task` gives those tuned for one.
 
-    Attributes:
-        budget: The env steps of the run, over which the learning rate falls to 0.
-        members, rollout_steps: An iteration collects this many steps from each of this many envs.
-        epochs, minibatch: It then goes through them this often, in pieces of this size.
-        learning_rate: Adam's, at the start.
+    Args:
+        budget: The number of env steps in the run. The learning rate falls linearly to 0 over it.
+        members: How many envs collect experience side by side.
+        rollout_steps: How many steps each of those envs takes in one iteration.
+        epochs: How many times an iteration goes through the steps that it has collected.
+        minibatch: How many of those steps make one gradient update.
+        learning_rate: Adam's learning rate at the start of the run.
         hidden: The widths of the hidden layers, in the policy and in the critic.
-        initial_std: The spread of the first actions, where 1 is half their range.
-        gamma, gae_lambda: The discount, and the decay of the advantage estimate.
-        clip: How far from 1 the ratio of new to old probabilities is rewarded.
-        value_weight, entropy_weight: The weights of the critic's error and of the entropy in the loss.
-        max_grad_norm: A longer gradient is scaled down to this.
+        initial_std: The standard deviation of continuous actions at the start, where 1 is half their range.
+        gamma: The discount, from 0 to 1.
+        gae_lambda: The decay of the generalised advantage estimate, from 0 to 1.
+        clip: How far the ratio of an action's new probability to its old one can move from 1 and still improve the
+            objective.
+        value_weight: The weight of the critic's squared error in the loss.
+        entropy_weight: The weight of the bonus for the policy's entropy in the loss.
+        max_grad_norm: A gradient with a larger norm is scaled down to this one.
     """
 
     budget: int = _setting(1_000_000, count)
