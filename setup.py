@@ -17,6 +17,7 @@ EXTRAS = {
 LIGHT = sorted({package for name in EXTRAS.keys() - {"ray", "sb3", "tensorboard", "torch"} for package in EXTRAS[name]})
 EXTRAS["test"] = [*LIGHT, "pytest", "pytest-xdist", "hypothesis", "ipython", "ruff", "mypy", "setuptools>=70.1"]
 EXTRAS["test"] += ["opencv-python-headless"]  # For Gymnasium's ResizeObservation.
+EXTRAS["test"] += ["minari[hdf5]>=0.5.4"]  # Its `create` extra adds JAX, which only its DataCollector needs.
 # The settings that keep Ray on loopback (tests/ray_cluster.py) were checked on this version.
 EXTRAS["test-all"] = [*EXTRAS["test"], "torch==2.13.0", "ray==2.61.*", *EXTRAS["sb3"], *EXTRAS["tensorboard"]]
 EXTRAS["test-all"] += ["gymnasium-robotics>=1.4.2", "minigrid>=3.3", "scipy"]  # The Makefile adds Meta-World.
