@@ -59,6 +59,30 @@ class Recorder:
         return (Recorder, (self.cls,)) if self.own is None else (operator.getitem, ((self.own,), 0))
 
 
+class ConstructorSignature:
+    """A class's `__signature__`, where `inspect` would stop at a `__new__`, a `PassOn` or an empty `Recorder`."""
+
+    def __get__(self, instance: object, owner: type) -> inspect.Signature | None:
+        if instance is not None:
+            return None
+        is_hidden = False
+        for base in owner.__mro__[:-1]:
+            constructor = _own_constructor(base)
+            is_hidden = is_hidden or "__new__" in vars(base)
+            if inspect.isfunction(constructor):
+                return inspect.signature(constructor.__get__(owner)) if is_hidden else None
+            if not isinstance(constructor, PassOn) and (constructor is not None or "__new__" in vars(base)):
+                return None  # A built-in base, or one that takes its arguments in `__new__`.
+            is_hidden = is_hidden or "__init__" in vars(base)
+        return inspect.Signature()
+
+
+def _own_constructor(cls: type) -> object:
+    """The `__init__` that the body of `cls` defines, or None."""
+    constructor = vars(cls).get("__init__")
+    return constructor.own if isinstance(constructor, Recorder) else constructor
+
+
 def watch_constructor(cls: type) -> None:
     """Put a Recorder in front of `cls.__init__`. Done on first use, so that dataclasses have made theirs."""
     owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
@@ -67,6 +91,7 @@ def watch_constructor(cls: type) -> None:
 
 
 def _record_and_construct(obj: Any, constructor: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
+    __tracebackhide__ = True  # IPython and pytest then go straight to the constructor.
     vars(obj).update({ARGS: args, KWARGS: kwargs})
     try:
         bound = _signature(constructor).bind(*args, **kwargs)
@@ -75,7 +100,7 @@ def _record_and_construct(obj: Any, constructor: Callable[..., None], /, *args: 
     else:
         bound.apply_defaults()
         vars(obj).update({ARGS: bound.args, KWARGS: bound.kwargs})
-    obj._construct(lambda: constructor(*args, **kwargs))
+    obj._construct(functools.partial(constructor, *args, **kwargs))
 
 
 def _signature(constructor: Any) -> inspect.Signature:
@@ -91,9 +116,7 @@ def positional_names(obj: Any) -> list[str]:
     """The names of the constructor's positional parameters. Those of a base count where `*args` is handed to it."""
     names: list[str] = []
     for base in type(obj).__mro__[:-1]:
-        constructor = vars(base).get("__init__")
-        constructor = constructor.own if isinstance(constructor, Recorder) else constructor
-        if inspect.isfunction(constructor):
+        if inspect.isfunction(constructor := _own_constructor(base)):
             parameters = list(inspect.signature(constructor).parameters.values())[1:]
             names += [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD and p.name not in names]
             if not any(p.kind is p.VAR_POSITIONAL for p in parameters):

@@ -9,8 +9,8 @@ import abc
 import contextlib
 import reprlib
 import types
-from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from rlframe.core.randomness import global_state_kept
 from rlframe.serializable import arguments, cloning, rebuild, versions
@@ -29,39 +29,72 @@ class SerializableBase(SavesItself):
     """What `Serializable` does. `Env` derives from this, so that `class A(Serializable, Env)` is a valid order."""
 
     state_version: ClassVar[int] = 1
-    """Raise it when the attributes change meaning, and define `migrate_state` in the same class."""
+    """The version of this class's attributes. Raise it when they change meaning, and define `migrate_state`."""
 
     rebuild_on_load: ClassVar[tuple[str, ...]] = ()
     """Attributes that are left out of a pickle without a warning, and made again on load.
 
-    The constructor makes them, unless the class defines `remake_members(self)`.
+    If the class defines `remake_members(self)`, loading calls that to make them, once the other attributes are in
+    place. Otherwise the constructor runs again, with copies of its arguments.
     """
 
     _transient: ClassVar[tuple[str, ...]] = ()  # Caches: never saved, and made again on use.
     _cloned_as_argument: ClassVar[bool] = False
 
-    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
-        arguments.watch_constructor(cls)
-        new = super().__new__
-        return new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
+    if not TYPE_CHECKING:  # A type checker would take these for the constructor, and accept any argument.
 
-    __init__ = arguments.PassOn()
+        def __new__(cls, /, *args: object, **kwargs: object) -> Self:
+            arguments.watch_constructor(cls)
+            new = super().__new__
+            return new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
 
-    def quick_init(self, locals_: dict[str, Any]) -> None:
-        """Does nothing: the arguments are recorded anyway. Code written for rllab calls it."""
+        __init__ = arguments.PassOn()
+        __signature__ = arguments.ConstructorSignature()
+
+    def quick_init(self, locals_: Mapping[str, object]) -> None:
+        """Do nothing. Code written for rllab calls this to record its arguments, which are now recorded anyway.
+
+        Args:
+            locals_: The constructor's `locals()`, which are ignored.
+        """
 
     @staticmethod
-    def clone(obj: T, /, **overrides: Any) -> T:
-        """A new object from `obj`'s constructor arguments, with a copy of what its own `__getstate__` adds."""
+    def clone(obj: T, /, **overrides: object) -> T:
+        """Make a new object from the arguments that another was constructed with.
+
+        Envs among the arguments are cloned too. Other objects, such as networks, are shared. The clone also gets a copy
+        of whatever the class's own `__getstate__` adds to the state, such as a normaliser's statistics. For a copy of
+        the object as it is now, use `copy.deepcopy`.
+
+        Args:
+            obj: An env, or any other `Serializable`.
+            **overrides: Arguments of the constructor, by name, that replace the recorded ones.
+
+        Returns:
+            The new object, of the same class as `obj`.
+        """
         if not isinstance(obj, SerializableBase):
             raise TypeError(f"obj must be Serializable, got {type(obj).__name__}")
         return cloning.clone(obj, overrides)
 
     @staticmethod
     def migrate_state(state: dict[str, Any], version: int) -> None:
-        """Edit in place a `state` that was saved when this class's `state_version` was `version`."""
+        """Bring an old saved state up to date. Define this hook in each class whose `state_version` you raise.
+
+        Loading calls it before `__setstate__` sets the attributes, and only if the saved version is lower.
+
+        Args:
+            state: The saved attributes by name. Edit this dict in place.
+            version: What this class's `state_version` was when the state was saved.
+        """
 
     def __getstate__(self) -> dict[str, Any]:
+        """Give the state that a pickle holds. An override may add, change or remove entries.
+
+        Returns:
+            A new dict of the attributes by name, with the constructor's arguments under `"__args"` and `"__kwargs"`,
+            and the classes' versions under `"__versions"`.
+        """
         attributes = self._attributes()
         recorded = {"__args": attributes.pop(ARGS, ()), "__kwargs": dict(attributes.pop(KWARGS, {}))}
         if cloning.wants_arguments_only(self):
@@ -69,6 +102,12 @@ class SerializableBase(SavesItself):
         return {**recorded, versions.KEY: versions.current(type(self)), **attributes}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore the object from a saved state.
+
+        Args:
+            state: What `__getstate__` returned. A dict with only `"__args"` and `"__kwargs"` is loaded by calling the
+                constructor with them.
+        """
         if "__args" in state and versions.KEY not in state:
             vars(self).clear()
             with contextlib.nullcontext() if cloning.KEY in state else global_state_kept():
@@ -129,6 +168,7 @@ class SerializableBase(SavesItself):
 
     def _construct(self, run_constructor: Callable[[], None]) -> None:
         """Surrounds the outermost constructor call."""
+        __tracebackhide__ = True
         run_constructor()
         rebuild.note_rebuildable(self, self._attributes())
 
@@ -146,4 +186,12 @@ class SerializableBase(SavesItself):
 
 
 class Serializable(SerializableBase, metaclass=abc.ABCMeta):
-    """Derive from this, and the object pickles as it is now, with no saving code. See docs/saving.md."""
+    """A base class whose objects pickle as they are now, with no saving code of their own.
+
+    `pickle`, `copy.deepcopy` and `rlframe.save` keep every attribute, including open files, locks and MuJoCo models,
+    which Python alone would refuse. The constructor's arguments are recorded too, for `clone` and `repr`. A subclass's
+    constructor need not call this class's.
+
+    If the constructor made a member that cannot be saved, loading makes a new one: see `rebuild_on_load`. Any other
+    such member raises a `SaveError` that names it.
+    """

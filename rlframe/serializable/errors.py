@@ -12,7 +12,15 @@ class SaveError(pickle.PicklingError, TypeError):
 
     @classmethod
     def inside(cls, holder: str, detail: str) -> Self:
-        """The error "Cannot save {holder}{detail}"."""
+        """Make the error for a value that lies inside another object.
+
+        Args:
+            holder: The name of the outer object, such as `"Experiment"`.
+            detail: The rest of the message, starting with the path from there, such as `".client: ..."`.
+
+        Returns:
+            An error with the message "Cannot save", then `holder` and `detail`.
+        """
         error = cls(f"Cannot save {holder}{detail}")
         error.detail = detail
         return error

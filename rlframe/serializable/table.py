@@ -64,6 +64,9 @@ def register_saver(cls: type[T], reduce: Callable[[T], Reduction]) -> None:
         cls: The class. Its subclasses are saved so too, unless they have a saver of their own.
         reduce: Takes a value and returns what `__reduce__` would: `(function, arguments)`, and optionally a state.
             Loading calls `function(*arguments)`, so the process that loads need not register anything.
+
+    Raises:
+        TypeError: If `cls` is a type that pickle saves by itself, such as `dict` or `numpy.ndarray`.
     """
     if not isinstance(cls, type) or not callable(reduce):
         raise TypeError(f"register_saver takes a class and a function, got {cls!r} and {reduce!r}")

@@ -2,7 +2,7 @@ import os
 import pickle
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium
 import numpy as np
@@ -37,11 +37,13 @@ class GymEnv(Env):
     _inner_limits: tuple[Any, ...] = ()
     _episode_steps = 0
 
-    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
-        if cls is GymEnv and args and "env_name" in kwargs:
-            cure = f"env_kwargs={{'env_name': {kwargs['env_name']!r}}}"
-            raise TypeError(f"env_name is GymEnv's own first argument. To give one to {args[0]!r}, write {cure}")
-        return super().__new__(cls, *args, **kwargs)
+    if not TYPE_CHECKING:  # An editor should show the constructor's arguments, and not these.
+
+        def __new__(cls, /, *args: object, **kwargs: object) -> Self:
+            if cls is GymEnv and args and "env_name" in kwargs:
+                cure = f"env_kwargs={{'env_name': {kwargs['env_name']!r}}}"
+                raise TypeError(f"env_name is GymEnv's own first argument. To give one to {args[0]!r}, write {cure}")
+            return super().__new__(cls, *args, **kwargs)
 
     def __init__(
         self,
