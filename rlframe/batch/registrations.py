@@ -12,6 +12,16 @@ from rlframe.suites.gym import registry, saving
 Registration = tuple[Callable[..., None], *tuple[object, ...]]
 """A function that registers something, and its arguments."""
 
+_setups: dict[Callable[..., None], tuple[object, ...]] = {}
+
+
+def repeat_in_workers(setup: Callable[..., None], *args: object) -> None:
+    """Have each worker, which does not run the user's script, call `setup(*args)` before it gets any further env.
+
+    A later call with the same `setup` replaces its `args`.
+    """
+    _setups[setup] = args
+
 
 class Registrations:
     """Keeps track of what one worker, or a set of them, has been told."""
@@ -24,7 +34,7 @@ class Registrations:
     def news(self) -> list[bytes]:
         """The registrations since the last call, for `adopt`."""
         first, self._is_first = [dumps((become_worker,))] if self._is_first else [], False
-        return first + self._new_savers() + self._new_ids()
+        return first + self._new_calls() + self._new_ids()
 
     def _new_ids(self) -> list[bytes]:
         specs = registry.current_specs()
@@ -34,10 +44,12 @@ class Registrations:
         told, self._specs = set(map(id, self._specs)), specs
         return [dumps((registry.register_specs, *registry.packed([spec for spec in specs if id(spec) not in told])))]
 
-    def _new_savers(self) -> list[bytes]:
-        if not (table.registered or saving.registered):
+    def _new_calls(self) -> list[bytes]:
+        if not (_setups or table.registered or saving.registered):
             return []
-        now: list[Registration] = [(register_saver, *entry) for entry in table.registered.items()]
+        # Setups come first, since the classes of the others may be importable only afterwards.
+        now: list[Registration] = [(setup, *args) for setup, args in _setups.items()]
+        now += [(register_saver, *entry) for entry in table.registered.items()]
         now += [(saving.register_gym_state, cls, *functions) for cls, functions in saving.registered.items()]
         pickled = []
         for registration in now:

@@ -5,11 +5,12 @@ import importlib.machinery
 import os
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import rlframe
+from rlframe.batch.registrations import repeat_in_workers
 from rlframe.compat import fork as forks
 from rlframe.compat import logger, mujoco_env, mujoco_py, others, robots, theano
 
@@ -94,7 +95,7 @@ def install(fork: str | os.PathLike[str] | None = None) -> None:
             raise ValueError(f"fork must be the folder of a copy of rllab, and {folder} is not a folder")
         forks.folder = folder
         _update_imported()
-        rlframe.register_saver(_ForkForWorkers, _ForkForWorkers(folder))
+        repeat_in_workers(install, folder)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
 
@@ -110,27 +111,6 @@ def _update_imported() -> None:
             vars(sys.modules[package]).pop(child, None)
         else:
             _finder.exec_module(sys.modules[name])
-
-
-class _ForkForWorkers:
-    """Installs the fork in the process that unpickles it.
-
-    Workers do not run the user's script, but they are sent every registered saver before any env. So this poses as one.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def __call__(self, value: object) -> tuple[Callable[[Path], "_ForkForWorkers"], tuple[Path]]:
-        return self.__reduce__()
-
-    def __reduce__(self) -> tuple[Callable[[Path], "_ForkForWorkers"], tuple[Path]]:
-        return _install_in_worker, (self.folder,)
-
-
-def _install_in_worker(folder: Path) -> _ForkForWorkers:
-    install(folder)
-    return _ForkForWorkers(folder)
 
 
 class AlreadyImported(ImportError, RuntimeError):
