@@ -46,23 +46,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> int:
     if given.dir.exists() and not given.dir.is_dir():
         raise ValueError(f"--dir must be a folder, and {given.dir} is a file")
+    imported: str | None
     if given.task is not None:
-        given.task = canonical_name(given.task)
+        imported = given.task = canonical_name(given.task)
         env_maker(given.task)  # Imports the user's module, which a checkpoint needs too.
     elif given.dir.exists():
-        runs.import_task(given.dir)
+        imported = runs.import_task(given.dir)
     else:
         raise _no_task(given)
     with Checkpointer(given.dir) as checkpoints:
         saved = checkpoints.load()
-        with contextlib.closing(_new_run(given) if saved is None else _resumed(saved, given)) as trainer:
+        with contextlib.closing(_new_run(given) if saved is None else _resumed(saved, given, imported)) as trainer:
             _train(trainer, checkpoints, given, is_saved=saved is not None)
     if checkpoints.stop_signal is not None:
         print(f"Stopped by {checkpoints.stop_signal.name} and saved after iteration {trainer.iteration}.")
         print(f"To resume, run the same command: {_command(trainer, given)}")
         return 128 + checkpoints.stop_signal
     if given.iterations and trainer.iteration < given.iterations:
-        print(f"The budget ends this run before iteration {given.iterations}. For a longer one, give more --steps.")
+        print(
+            f"The budget ends this run before iteration {given.iterations}. "
+            "A run's budget is fixed: for a longer one, give more --steps and another --dir."
+        )
     last = trainer.progress[-1]["mean_return"]
     print(
         f"{trainer.task}: mean return {last:.1f} after iteration {trainer.iteration} and {trainer.env_steps:,} steps."
@@ -103,12 +107,13 @@ def _new_run(given: argparse.Namespace) -> Trainer:
         if unknown := [name for name in env_kwargs if name not in known and repr(name) in str(error)]:
             raise values.unknown_name("--env-arg", unknown[0], known) from error
         raise
-    if given.task not in NAMED and not given.task.startswith("gym:"):
+    if runs.user_task(given.task):
         vars(trainer)["task_folder"] = os.getcwd()
     return trainer
 
 
-def _resumed(trainer: Trainer, given: argparse.Namespace) -> Trainer:
+def _resumed(trainer: Trainer, given: argparse.Namespace, imported: str | None) -> Trainer:
+    """`trainer`, if the command asks for nothing else. `imported` is its task under a name that holds from here."""
     if (algo := runs.algo_of(trainer)) is None:
         raise ValueError(f"{given.dir} holds a {type(trainer).__name__}, not a run of this command: use another --dir")
     other_task = runs.short_name(given.task or trainer.task) != runs.short_name(trainer.task)
@@ -121,12 +126,13 @@ def _resumed(trainer: Trainer, given: argparse.Namespace) -> Trainer:
         raise ValueError(f"{given.dir} holds a run of {found[0]}, and {found[1]} differs: for it, use another --dir")
     if given.algo not in (None, algo):
         raise ValueError(f"{given.dir} holds a run of {algo}: for {given.algo}, use another --dir")
-    task = given.task or runs.import_task(given.dir) or trainer.task
+    task = imported or trainer.task
     env_kwargs, settings = _choices(task, algo, given)
     wanted = vars(dataclasses.replace(trainer.settings, **settings))
     for had, asked_for in ((trainer.env_kwargs, env_kwargs), (vars(trainer.settings), wanted)):
+        saved_texts = manifest.texts(had)
         for name, text in manifest.texts(asked_for).items():
-            if (saved := manifest.texts(had).get(name)) != text:
+            if (saved := saved_texts.get(name)) != text:
                 held = f"{name}={saved}" if saved else f"no {name}"
                 raise ValueError(f"{given.dir} holds a run with {held}: for {name}={text}, use another --dir")
     trainer.explorers.set_backend(given.backend, given.workers)

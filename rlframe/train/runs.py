@@ -52,6 +52,14 @@ class Description(NamedTuple):
     folder: str | None = None  # Where a task's relative path starts.
 
 
+class UserTask(NamedTuple):
+    """Where a user's own task is defined."""
+
+    folder: str  # As it was written, and so often relative or empty.
+    module: str
+    name: str
+
+
 def algo_of(trainer: object) -> str | None:
     """The name of a trainer's algorithm. None for any other object."""
     names = (name for name, kind in SETTINGS.items() if isinstance(getattr(trainer, "settings", None), kind))
@@ -84,16 +92,22 @@ def _usual_spelling(task: str) -> str:
         return task
 
 
+def user_task(task: str) -> UserTask | None:
+    """The parts of "module:Class" or "folder/file.py:Class". None for our own tasks and for "gym:ID"."""
+    source, colon, name = task.partition(":")
+    return UserTask(*os.path.split(source.removesuffix(".py")), name) if colon and source != "gym" else None
+
+
 def task_file(task: str, folder: str | None = None) -> Path | None:
     """Where the file of a user's task would be, starting from `folder` or from here. None for other tasks."""
-    source, colon, _ = task.partition(":")
-    return Path(folder or "", f"{source.removesuffix('.py')}.py") if colon and source != "gym" else None
+    own = user_task(task)
+    return Path(folder or "", own.folder, f"{own.module}.py") if own else None
 
 
 def short_name(task: str) -> str:
     """A task's name without the path of its file."""
-    source, colon, name = _usual_spelling(task).partition(":")
-    return os.path.basename(source).removesuffix(".py") + colon + name
+    task = _usual_spelling(task)
+    return f"{own.module}:{own.name}" if (own := user_task(task)) else task
 
 
 def import_task(path: Path) -> str | None:
@@ -102,10 +116,9 @@ def import_task(path: Path) -> str | None:
     Returns the task under a name that holds in any working folder.
     """
     run = described(path)
-    source, colon, name = (run.task or "").partition(":")
-    if not colon or source == "gym":
+    if not (own := user_task(run.task or "")):
         return run.task
-    folder, module = os.path.split(source.removesuffix(".py"))
+    folder, module, name = own
     places = [Path(start, folder) for start in filter(None, (run.folder, os.curdir))] + [Path(), path, path.parent]
     inner = module.replace(".", os.sep)  # A folder of that name is not enough: a run's folder may have it.
     holders = (place for place in places for end in (".py", "/__init__.py") if (place / f"{inner}{end}").is_file())
