@@ -48,6 +48,8 @@ def class_name(obj: Any) -> str:
 
 @functools.cache
 def _installed_version(package: str) -> str | None:
+    if package == "rlframe":  # An editable install's metadata keeps the version that it was installed at.
+        return sys.modules[package].__version__
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:

@@ -209,6 +209,7 @@ def test_inspect_verifies_and_unpickles_nothing():
     assert "alive_coeff=3" in command("inspect", "a.rlf").stdout
     found = json.loads(command("inspect", "a.rlf", "--json").stdout)
     assert (found["format_version"], found["versions"]["numpy"]) == (2, np.__version__)
+    assert found["versions"]["rlframe"] == rl.__version__
     assert found["classes"][0]["class"] == "rlframe.HopperEnv"
     with open("a.rlf", "r+b") as file:
         file.seek(100)
