@@ -1,11 +1,17 @@
+import re
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
+ROOT = Path(__file__).parent
+[VERSION] = re.findall(r'^__version__ = "(.+)"$', (ROOT / "rlframe/__init__.py").read_text("utf-8"), re.MULTILINE)
+
+# Box2D, and the labmaze that dm_control needs, have no wheels for the Pythons that the markers leave out.
+# rlframe/core/extras.py tells their users so.
 EXTRAS = {
-    "box2d": ["box2d>=2.3.10", "pygame-ce>=2.5"],
+    "box2d": ["box2d>=2.3.10; python_version < '3.14'", "pygame-ce>=2.5"],
     "compat": ["mako>=1.3"],
-    "control": ["dm_control>=1.0.54"],
+    "control": ["dm_control>=1.0.54; python_version < '3.13'"],
     "gym": ["gym==0.26.2"],
     "plot": ["matplotlib>=3.8"],
     "ray": ["ray>=2.61"],
@@ -25,9 +31,9 @@ EXTRAS["bench"] = ["envpool==1.2.5", "cpprb>=11", "torch==2.13.0", *EXTRAS["sb3"
 
 setup(
     name="rlframe",
-    version="1.0.0",
+    version=VERSION,
     description="Reinforcement-learning environments on MuJoCo that resume bit for bit",
-    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description=(ROOT / "README.md").read_text("utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     packages=[*find_packages(include=["rlframe", "rlframe.*"]), "rlframe.assets"],

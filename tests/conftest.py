@@ -1,9 +1,14 @@
+import importlib.util
 import os
+import re
 import signal
+import tempfile
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+from rlframe.core import extras
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -11,6 +16,35 @@ settings.register_profile(
 settings.load_profile("seeded")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has background jobs ignore it, and tests send it.
+
+LEFT_OUT = [
+    package
+    for extra, package in {"box2d": "Box2D", "control": "dm_control"}.items()
+    if extras.is_left_out(extra) and not importlib.util.find_spec(package)
+]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Skip a test at the point where it, or a process that it starts, needs a package that this Python cannot have."""
+    try:
+        return (yield)
+    except Exception as error:
+        for package in LEFT_OUT:
+            if re.search(rf"No module named '{package}'|\b{package}( or pygame)? is not installed", str(error)):
+                pytest.skip(f"{package} cannot be installed from wheels on this Python")
+        raise
+
+
+@pytest.fixture(scope="session", autouse=True)
+def temporary_folder(tmp_path_factory):
+    """What libraries leave in the system's temporary folder goes to pytest's, which it clears."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = str(tmp_path_factory.mktemp("tmp", numbered=False))
+        patch.setenv("RAY_TMPDIR", tempfile.gettempdir())  # Its sockets need a short path.
+        patch.setattr(tempfile, "tempdir", folder)
+        patch.setenv("TMPDIR", folder)
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,12 @@
+import importlib.metadata
 import shutil
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from support import ROOT, python
+
+import rlframe
+from rlframe.core import extras
 
 
 def test_an_installed_wheel_trains_from_any_folder():
@@ -13,6 +18,14 @@ def test_an_installed_wheel_trains_from_any_folder():
     python("-m", "pip", "wheel", *offline, "-w", "dist", "./source")
     python("-m", "pip", "install", *offline, "--target", "site", *Path("dist").glob("*.whl"))
     shutil.rmtree("source")
+
+    [wheel] = importlib.metadata.distributions(path=["site"])
+    assert wheel.version == rlframe.__version__
+    for extra in wheel.metadata.get_all("Provides-Extra"):
+        markers = [Requirement(line).marker for line in wheel.requires if f'extra == "{extra}"' in line]
+        pythons = [f"3.{minor}" for minor in range(11, 15)]
+        whole = [v for v in pythons if all(m.evaluate({"extra": extra, "python_version": v}) for m in markers)]
+        assert whole[-1] == extras.NEWEST_PYTHON.get(extra, "3.14") or extra.startswith("test"), extra
 
     installed = {"PYTHONPATH": str(Path("site").resolve())}
     where = python("-c", "import rlframe; print(rlframe.physics.locate.ASSETS)", env=installed).stdout.strip()

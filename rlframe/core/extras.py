@@ -1,10 +1,24 @@
 """Optional dependencies, imported when they are first needed."""
 
 import importlib
+import sys
 from typing import Any
+
+NEWEST_PYTHON = {"box2d": "3.13", "control": "3.12"}
+"""The extras that have no wheels for later Pythons, where the markers in setup.py leave them out."""
+
+
+def is_left_out(extra: str) -> bool:
+    """Whether `extra` cannot be installed on this Python."""
+    return extra in NEWEST_PYTHON and sys.version_info[:2] > tuple(map(int, NEWEST_PYTHON[extra].split(".")))
 
 
 def missing(package: str, extra: str) -> ImportError:
+    if is_left_out(extra):
+        return ImportError(
+            f'{package} is not installed, and the extra "{extra}" has no wheels for this Python. '
+            f"Use Python {NEWEST_PYTHON[extra]} or older."
+        )
     return ImportError(f'{package} is not installed. In the rlframe folder, run: pip install ".[{extra}]"')
 
 

@@ -1,4 +1,6 @@
 import copy
+import re
+import sys
 
 import numpy as np
 import pytest
@@ -22,8 +24,19 @@ def test_importing_prints_nothing_and_loads_no_extra():
 
 
 def test_a_missing_extra_gives_its_install_command():
-    hidden = "import sys; sys.modules['dm_control'] = None; import rlframe; rlframe.ControlSuiteEnv('cheetah-run')"
-    assert python("-c", hidden, check=False).stderr.endswith('run: pip install ".[control]"\n')
+    hidden = "import sys; sys.modules['gym'] = None; import rlframe; rlframe.GymEnv('CartPole-v1', library='gym')"
+    assert python("-c", hidden, check=False).stderr.endswith('run: pip install ".[gym]"\n')
+
+
+@pytest.mark.parametrize(
+    ("version", "advice"), [((3, 12), 'run: pip install ".[control]"'), ((3, 13), "Use Python 3.12 or older.")]
+)
+def test_an_extra_without_wheels_names_the_python_that_has_them(monkeypatch, version, advice):
+    monkeypatch.setitem(sys.modules, "dm_control", None)
+    monkeypatch.setitem(sys.modules, "dm_control.suite", None)
+    monkeypatch.setattr(sys, "version_info", version)
+    with pytest.raises(ImportError, match=f"^dm_control is not installed.*{re.escape(advice)}$"):
+        rl.ControlSuiteEnv("cheetah-run", pixels=False)
 
 
 @pytest.mark.parametrize(
