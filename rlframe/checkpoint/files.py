@@ -28,8 +28,20 @@ class Loaded(NamedTuple):
     reader: container.Reader
 
 
-def save(obj: Any, path: AnyPath) -> None:
-    """Write `obj` to one self-contained file. Whatever happens, `path` holds the old content or all of the new."""
+def save(obj: object, path: AnyPath) -> None:
+    """Write an object, and the global random states, to one self-contained file.
+
+    Whatever happens, the file holds either its old content or all of the new. To save a run again and again, use a
+    `Checkpointer`, which writes only what has changed.
+
+    Args:
+        obj: Any object. It is not changed.
+        path: The file, whose usual suffix is `.rlf`. Missing folders are made.
+
+    Raises:
+        SaveError: If a part of `obj` cannot be saved. The message gives the path to that part.
+        IsADirectoryError: If `path` is a folder.
+    """
     path = Path(path).expanduser().resolve()
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder: give save a file's name, or use a Checkpointer")
@@ -40,7 +52,7 @@ def save(obj: Any, path: AnyPath) -> None:
         writer.finish(store(obj, writer.put))
 
 
-def store(obj: Any, put: blobs.Put) -> dict[str, Any]:
+def store(obj: object, put: blobs.Put) -> dict[str, Any]:
     """Pass `obj` and the global random state to `put` in chunks, and return the manifest."""
     entries = contents.write(obj, capture_global_state(), put)
     size = entries["pickle"]["bytes"] + sum(array["bytes"] for array in entries["arrays"])
@@ -48,10 +60,23 @@ def store(obj: Any, put: blobs.Put) -> dict[str, Any]:
 
 
 def load(path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] | None = None) -> Any:
-    """Read a file written by `save`, the newest good checkpoint of a folder, or a plain pickle.
+    """Read a saved object. Loading runs code from the file, so load only what you trust.
 
-    Loading runs code from the file: load only what you trust. `restore_rng` also sets the global random states to
-    those at the time of saving. `rename` maps the old names of classes or modules to the new ones.
+    Args:
+        path: A file written by `save`, a plain pickle, or the folder of a `Checkpointer`, of which the newest good
+            checkpoint is read.
+        restore_rng: Whether to set the global random states of Python, NumPy and PyTorch to those at the time of
+            saving. By default they are left alone.
+        rename: The new names of classes or whole modules that have moved since the save, such as `{"old.module.Class":
+            "new.module.Class"}`.
+
+    Returns:
+        The object, as it was when it was saved.
+
+    Raises:
+        CheckpointError: If the file is damaged, which is found before anything is unpickled, or if the folder holds no
+            good checkpoint.
+        FileNotFoundError: If there is nothing at `path`.
     """
     path = Path(path).expanduser()
     if path.is_dir():

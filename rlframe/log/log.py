@@ -16,11 +16,13 @@ _WRITERS_CALLER = 4  # A warning's stack level, from a method that `_rewind` cal
 class Log(Serializable):
     """Writes rows to a CSV file. After a load, its first write drops the rows from beyond the checkpoint.
 
-    Making or loading one touches no file, and it holds none open. See docs/logs.md.
+    Keep it in the experiment that you save, and a resumed run logs no row twice. Making or loading a log touches no
+    file, and it holds none open, so there is nothing to close.
 
     Args:
-        path: The CSV file. If there is one already, the first write renames it: log.csv becomes log.1.csv.
-        tensorboard: Whether to write the numbers for TensorBoard too, in tensorboard/<name>/ beside the file.
+        path: The CSV file. If there is one already, the first write renames it: `log.csv` becomes `log.1.csv`.
+        tensorboard: Whether to write the numbers for TensorBoard too. Those of `run/log.csv` go to
+            `run/tensorboard/log/`. It needs the `tensorboard` extra.
 
     Attributes:
         path: The file's absolute path. Assign it after a load if the run's folder has moved.
@@ -54,11 +56,14 @@ class Log(Serializable):
         """Add one row. It has reached the operating system on return, so `kill -9` does not lose it.
 
         Args:
-            **row: The value of each column: a number, text, a boolean, None, or an array or tensor of one element.
-                Columns may be left out, and new ones may appear. `step` is TensorBoard's step.
+            **row: The value of each column: a number, a boolean, text, a path, a date, None, or an array or tensor of
+                one element. Columns may be left out, and new ones may appear. For a name that is no Python identifier,
+                write `**{"loss/value": 0.1}`. TensorBoard's step is the column `step`, which must then be a whole
+                number, or else the row's number.
 
         Raises:
-            TypeError, ValueError: If a value is none of these. Nothing is written then.
+            TypeError: If a value is of another kind. Nothing is written then.
+            ValueError: If an array has several elements, or the row is empty. Nothing is written then either.
         """
         given = self._checked_cells(row)
         path = Path(os.path.realpath(os.path.expanduser(self.path)))
