@@ -4,7 +4,7 @@ import contextlib
 import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,19 +19,51 @@ from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
 from rlframe.env import clock, policies
 from rlframe.env.base import SPACES, TRUNCATED, Env, Step, default
-from rlframe.env.protocols import Policy, Summarize
+from rlframe.env.protocols import Path, Policy, Summarize
 from rlframe.env.proxy import ProxyEnv
 from rlframe.serializable import SaveError
+
+T = TypeVar("T")
 
 PARTLY_DONE = "Some members may have moved on and others not: call reset() first, or load a checkpoint."
 
 
 class EnvBatcher(Env):
-    """`n` envs made by `env_class(*env_args, **env_kwargs)`, stepped together. Spaces are those of one member.
+    """Many envs of one kind, stepped together. Each of them is called a member.
 
-    A finished member stays done, with zero observations and rewards, until `reset`. With `auto_reset` it restarts
-    in the same step, and its last observation is in `info["final_observation"]`. `backend` is "auto", "native",
-    "serial", "process" or "ray"; neither it nor `workers` changes any result. See docs/batches.md.
+    Observations, actions, rewards and the values in `info` have one row for each member, but the batch's spaces are
+    those of one member. Call `reset` before the first `step`.
+
+    Args:
+        env_class: A class, or any function that returns an env. Each member is made by `env_class(*env_args,
+            **env_kwargs)`.
+        env_args: Positional arguments for `env_class`.
+        env_kwargs: Keyword arguments for `env_class`. Each member gets its own copy of the envs, containers and arrays
+            among the arguments. Any other object, such as a network, is shared with members in this process, and copied
+            to workers.
+        n: The number of members.
+        seed: Fixes each member's `rng`, its own state behind the global `np.random` and `random`, and what its
+            constructor draws. Without it, a `seed` among the env's arguments serves, or else one is drawn from the
+            global `np.random`.
+        auto_reset: If true, a member restarts in the step that ends its episode, and its last observation is in
+            `info["final_observation"]`. If false, a finished member stays done, with zero observations and rewards,
+            until `reset` or `restart`.
+        max_path_length: The number of steps at which `step` ends a member's episode, as a truncation. None means no
+            such limit.
+        backend: Where the members run. `"native"` steps them on MuJoCo's threads, and needs a class that declares
+            `batched`. `"serial"` steps them in a loop, `"process"` in worker processes, and `"ray"` on Ray actors.
+            `"auto"` takes `"native"` if a trial shows it to be exact, or else `"process"` if the env is slow enough to
+            gain from it and its arguments are plain data, or else `"serial"`.
+        workers: The number of threads, processes or actors. By default there is one for each core that can be used, but
+            at most one for each member.
+
+    Attributes:
+        n: The number of members. `nenvs` is the same.
+        auto_reset: As given. It may be changed.
+        max_path_length: As given. It may be changed.
+
+    Results do not depend on `backend` or `workers`, unless members draw from a source that cannot be split among them,
+    such as PyTorch's global generator, or use objects that a worker only has a copy of.
     """
 
     _transient = ("_placed", "_local", "_everyone", "_unfinished")
@@ -43,14 +75,14 @@ class EnvBatcher(Env):
 
     def __init__(
         self,
-        env_class: Callable[..., Any],
+        env_class: Callable[..., object],
         env_args: tuple[object, ...] | list[Any] = (),
-        env_kwargs: Mapping[str, Any] | None = None,
+        env_kwargs: Mapping[str, object] | None = None,
         n: int = 1,
         *,
         seed: int | None = None,
         auto_reset: bool = False,
-        max_path_length: int | None = None,
+        max_path_length: float | None = None,
         backend: str = "auto",
         workers: int | None = None,
     ) -> None:
@@ -96,20 +128,29 @@ class EnvBatcher(Env):
 
     @property
     def backend(self) -> str:
-        """The backend in use."""
+        """The name of the backend in use: `"native"`, `"serial"`, `"process"` or `"ray"`."""
         return self._backend_name
 
     @property
     def dones(self) -> Array:
-        """Which members are finished and wait for `reset`. With `auto_reset`, none ever is."""
+        """A boolean for each member: whether it is finished and waits for `reset` or `restart`.
+
+        All are true before the first reset and after a rollout. With `auto_reset`, a step leaves no member waiting.
+        """
         return self._dones.copy()
 
     @default
     def horizon(self) -> int | None:
+        """The lesser of `max_path_length` and the members' own horizon, or None if there is neither."""
         return min(filter(None, (self.max_path_length, self._member_horizon)), default=None)
 
     def set_backend(self, backend: str, workers: int | None = None) -> None:
-        """Move the members, as they are, to another backend or number of workers."""
+        """Move the members, as they are, to another backend or number of workers. This also works after a load.
+
+        Args:
+            backend: `"auto"`, `"native"`, `"serial"`, `"process"` or `"ray"`.
+            workers: The number of threads, processes or actors. None means one for each core that can be used.
+        """
         workers = placement.checked(backend, workers)
         old = self._backend
         self._use(*placement.move(old.groups(), backend, workers, self._backend_name))
@@ -117,7 +158,13 @@ class EnvBatcher(Env):
         old.release()
 
     def seed(self, seed: int | Sequence[int | None] | Array | None = None) -> None:
-        """Derive all members' seeds from one number, or give each its own from a list, where None keeps its stream."""
+        """Restart the members' random streams.
+
+        Args:
+            seed: One number, from which all members' seeds are derived, or a list with a seed for each member. None in
+                that list leaves a member's stream as it is. With no seed at all, one is drawn from the global
+                `np.random`.
+        """
         if not isinstance(seed, list | tuple | range) and np.ndim(seed) != 1:  # type: ignore[arg-type]
             seed = resolve_seed(seed)
             super().seed(seed)
@@ -133,7 +180,15 @@ class EnvBatcher(Env):
             chosen.seed(self, seeds)
 
     def reset(self, **kwargs: object) -> Tree:
-        """Start a new episode in all members, and return their observations. Each keyword has one value per member."""
+        """Start a new episode in all members.
+
+        Args:
+            **kwargs: Keywords for the members' own `reset`, each with one value per member. A single number, string or
+                dict goes to all. The restarts of `auto_reset` pass no keywords.
+
+        Returns:
+            The first observations, with one row for each member.
+        """
         ids = np.arange(self.n)
         arguments = self._checked_keywords(ids, kwargs)
         with self._all_or_none("reset"):
@@ -143,9 +198,14 @@ class EnvBatcher(Env):
         return observations
 
     def restart(self, mask: ArrayLike, **kwargs: object) -> Tree:
-        """Start a new episode in the members in `mask`, finished or not. The others go on.
+        """Start a new episode in some members, finished or not. The others go on.
 
-        Each keyword has one value per member of the whole batch. Returns observations whose other rows are zero.
+        Args:
+            mask: A boolean for each member, true for those that restart.
+            **kwargs: Keywords as for `reset`, each with one value per member of the whole batch.
+
+        Returns:
+            Observations with one row for each member. The rows of those that go on are zero.
         """
         ids = row_mask("mask", mask, self.n).nonzero()[0]
         self._require_reset()
@@ -159,7 +219,22 @@ class EnvBatcher(Env):
         return trees.spread(first, ids, self.n)
 
     def step(self, actions: Tree) -> Step:
-        """Apply one row of `actions` to each member that is not finished. Results have a row for every member."""
+        """Apply one action to each member that is not finished.
+
+        Args:
+            actions: One row for each member. They must be finite, and below 1e100 in magnitude. The rows of finished
+                members are not used.
+
+        Returns:
+            `(observations, rewards, dones, info)`, each with one row for every member. `info` is a dict of arrays, with
+            zero where a member lacks a key. `info["active"]` marks the members that stepped, and
+            `info["TimeLimit.truncated"]` those that a time limit ended. With `auto_reset`, `info["final_observation"]`
+            has the last observations of those that have restarted.
+
+        Raises:
+            MemberError: If a member raises. The batch then refuses to step and to be saved until `reset`.
+            RuntimeError: If the batch needs a `reset` first.
+        """
         # Every microsecond here shows beside native physics: hence `own`, and no `_all_or_none`.
         own, local, n = vars(self), self._local, self.n
         if local is None or self._unfinished or self._zero_observation is None:
@@ -215,9 +290,16 @@ class EnvBatcher(Env):
         return trees.stack_infos(rows) | ours
 
     def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Tree | None:
-        """End the episodes of the members in `mask`: now, or as a time limit would with the next `step`.
+        """End the episodes of some members.
 
-        With `auto_reset`, ending them now restarts them, and returns their first observations (other rows are zero).
+        Args:
+            mask: A boolean for each member, true for those whose episodes end.
+            after_next_step: If true, they end with the next `step`, which reports it as it would a time limit. If
+                false, they end now.
+
+        Returns:
+            None, unless `auto_reset` is on and the episodes end now. Then those members restart, and the result is
+            their first observations, with zeros in the other rows.
         """
         mask = row_mask("mask", mask, self.n)
         self._require_reset()
@@ -230,13 +312,28 @@ class EnvBatcher(Env):
         self._dones |= mask
         return None
 
+    @overload
     def rollout(
-        self, policy: Policy, max_path_length: int | None = None, *, summarize: Summarize | None = None
+        self, policy: Policy, max_path_length: float | None = None, *, summarize: None = None
+    ) -> list[Path]: ...
+    @overload
+    def rollout(
+        self, policy: Policy, max_path_length: float | None = None, *, summarize: Callable[[Path], T] | None = None
+    ) -> list[T]: ...
+    def rollout(
+        self, policy: Policy, max_path_length: float | None = None, *, summarize: Summarize | None = None
     ) -> list[Any]:
-        """One new episode per member, run where the members live, as a list of paths. Afterwards all are done.
+        """Run one new episode of each member, where the members live. Afterwards the batch needs a `reset` to step.
 
-        Each member acts through its own copy of `policy`; see docs/batches.md. With `summarize`, the results are
-        `summarize(path)`, so that only those travel back.
+        Args:
+            policy: An object with `get_actions` or `get_action`, or a function from observations to actions. Each
+                member acts through its own copy, which sees one row. If the policy defines `for_members(slice)`, the
+                policy that this returns is called with all those members' rows at once, which is faster.
+            max_path_length: The most steps in an episode. The batch's `horizon` applies too.
+            summarize: A function of one `Path`. It runs where the member lives, so that only its result travels back.
+
+        Returns:
+            A list with each member's `Path`, or with what `summarize` made of it.
         """
         policies.check_policy(policy)
         limit = clock.step_limit(self, max_path_length)
@@ -246,7 +343,11 @@ class EnvBatcher(Env):
 
     @contextlib.contextmanager
     def one_episode_each(self) -> Iterator[None]:
-        """No member restarts by itself in the block, and afterwards the batch needs a reset."""
+        """Switch `auto_reset` off for a `with` block. Afterwards the batch needs a `reset`.
+
+        Yields:
+            Nothing.
+        """
         auto_reset, self.auto_reset = self.auto_reset, False
         try:
             yield
@@ -254,7 +355,15 @@ class EnvBatcher(Env):
             self.auto_reset, self._dones, self._zero_observation = auto_reset, np.ones(self.n, bool), None
 
     def reset_infos(self, mask: ArrayLike) -> Info:
-        """The `reset_info()` of the members in `mask`, which have just been reset. Other rows are zero."""
+        """Collect what some members report about their latest reset.
+
+        Args:
+            mask: A boolean for each member, true for those that have just been reset.
+
+        Returns:
+            The entries of those members' `reset_info()`, as a dict of arrays with one row for each member. The other
+            members' rows are zero.
+        """
         ids = row_mask("mask", mask, self.n).nonzero()[0]
         parts = self._run_on_rows("reset_infos", ids, lambda own, _: (own,))
         if len(parts) != 1:
@@ -263,33 +372,74 @@ class EnvBatcher(Env):
         return parts[0] if len(ids) == self.n else trees.spread(parts[0], ids, self.n)
 
     def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
-        """Call a method of every member, and return the results."""
+        """Call a method of every member.
+
+        Args:
+            name: The method's name.
+            *args: Positional arguments, which are the same for all members.
+            **kwargs: Keyword arguments, which are the same for all members.
+
+        Returns:
+            A list with each member's result.
+        """
         return list(itertools.chain.from_iterable(self._running().run_on_all("call", name, args, kwargs)))
 
     def get_attr(self, name: str) -> list[Any]:
-        """Every member's value of the attribute `name`."""
+        """Read an attribute of every member.
+
+        Args:
+            name: The attribute's name.
+
+        Returns:
+            A list with each member's value. Containers, arrays and random generators are copies.
+        """
         return list(itertools.chain.from_iterable(self._running().run_on_all("get_attr", name)))
 
     def set_attr(self, name: str, values: object) -> None:
-        """Set an attribute to one value per member. A single number or string goes to all."""
+        """Set an attribute of every member.
+
+        Args:
+            name: The attribute's name.
+            values: One value for each member. A single number, string or dict goes to all. On the native backend,
+                members can differ only in the attributes that their class lists in `per_member`.
+        """
         self._run_split("set_attr", self._per_member("values", values), name)
 
     def get_env(self, index: int) -> Any:
-        """An exact, standalone copy of member `index`."""
+        """Copy one member out of the batch.
+
+        Args:
+            index: The member's number. A negative one counts from the end.
+
+        Returns:
+            A standalone env in exactly that member's state. Using it does not change the batch.
+        """
         return self._run_on_member("get_env", index)
 
     def draw(self, member: int = 0, **options: object) -> Array:
+        """Draw one member. `render(member=3)` leads here.
+
+        Args:
+            member: The member's number.
+            **options: Keywords for that member's own `render`, such as `width`, `height` and `camera`.
+
+        Returns:
+            An RGB image, as a uint8 array of shape (height, width, 3).
+        """
         return self._run_on_member("draw", member, options)
 
     def set_training_on(self) -> None:
+        """Let the statistics of the members' own normalising wrappers follow the data, if they have any."""
         if self._members_train:
             self.call("set_training_on")
 
     def set_training_off(self) -> None:
+        """Freeze the statistics of the members' own normalising wrappers, if they have any."""
         if self._members_train:
             self.call("set_training_off")
 
     def close(self) -> None:
+        """Close the members, and end any workers. The batch can still be saved afterwards."""
         super().close()
         self._backend.close()
 

@@ -8,7 +8,15 @@ from rlframe.engine.crowd import MembersDiffer as MembersDiffer
 
 
 class MemberError(Exception):
-    """Member `index` raised. The message has its traceback. It is also an instance of what the member raised."""
+    """A member of a batch has raised an exception. The message has its traceback.
+
+    Where Python allows it, the error is also an instance of the original type, so `except KeyError` still catches a
+    member's `KeyError`.
+
+    Attributes:
+        index: The member's number.
+        kind: The type of the exception that the member raised.
+    """
 
     index: int
     kind: type[BaseException]

@@ -10,10 +10,18 @@ from rlframe.env.protocols import Path, Policy
 
 
 def rollout(env: Env, agent: Policy, max_path_length: float | None = None) -> Path:
-    """One episode, of at most `max_path_length` steps and at most the env's horizon.
+    """Reset an env and run one episode. For a batch, use its own method `rollout`.
 
-    `agent` has `get_action(observation) -> (action, info)` and perhaps `reset()`, or is a plain function.
-    The last step has `dones` set, and also `truncated` if a time limit ended it.
+    Args:
+        env: One env.
+        agent: A function from an observation to an action, or an object whose `get_action(observation)` returns
+            `(action, info)`, or one with `get_actions`. If it has `reset()`, that is called before the first step.
+        max_path_length: The most steps to take. The env's `horizon` applies too. With neither, the episode goes on
+            until the env is done.
+
+    Returns:
+        The episode, as a dict of arrays with one row for each step. The last step has `dones` set, and also `truncated`
+        if a time limit ended the episode.
     """
     if getattr(env, "nenvs", None) is not None:
         raise TypeError("env is a batch: call env.rollout(policy, max_path_length) for one path per member")

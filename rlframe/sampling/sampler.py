@@ -1,7 +1,8 @@
 """Sampler, which steps an env a few steps at a time."""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -9,27 +10,56 @@ from rlframe.core import trees
 from rlframe.core.checks import Array, count, optional_count
 from rlframe.core.trees import Info, Tree
 from rlframe.env import clock, paths, policies
-from rlframe.env.base import TRUNCATED
-from rlframe.env.protocols import Policy
+from rlframe.env.base import TRUNCATED, Env
+from rlframe.env.protocols import Batch, Policy
 from rlframe.env.proxy import ProxyEnv
 from rlframe.serializable import Serializable
 
 
-class Sampler(Serializable):
-    """Steps one env or a batch with `policy`, and puts the transitions in `pool`.
+class Pool(Protocol):
+    """What a `Sampler` fills, such as a `SimpleReplayBuffer`.
 
-    `episode_returns` and `episode_lengths` list the finished episodes, with returns from before any normalisation.
-    `total_steps` counts transitions. With `store_raw`, the pool gets observations from before normalisation too.
-    A pool's extra fields are taken from the policy's info, or else the env's.
+    For a batch it needs `add_samples` too, and for `Sampler.abandon_episode` it needs `terminate_episode`.
+    """
+
+    @property
+    def add_sample(self) -> Callable[..., object]:
+        """Stores one transition, given as for `SimpleReplayBuffer.add_sample`."""
+
+
+class Sampler(Serializable):
+    """Steps an env with a policy, a few steps at a time, and puts the transitions in a replay buffer.
+
+    It resets the env whenever an episode has ended, and can be saved in the middle of one.
+
+    Args:
+        env: One env or a batch, bare or in wrappers.
+        policy: A function from observations to actions, or an object with `get_action` or `get_actions`.
+        pool: The replay buffer that gets the transitions, or None to store none. Its extra fields are taken from the
+            policy's info, or else from the env's.
+        max_path_length: The most steps in an episode. The env's `horizon` applies too.
+        store_raw: Whether the pool gets observations from before normalisation. The policy still sees normalised ones.
+            No wrapper outside the normaliser may then change observations.
+
+    Attributes:
+        episode_returns: The return of each finished episode, from before any normalisation.
+        episode_lengths: The number of steps in each finished episode.
+        total_steps: The number of transitions so far. A step of a batch adds one for each member that stepped.
+        observation: What the policy sees next, or None if the next step starts with a reset.
     """
 
     def __init__(
-        self, env: Any, policy: Policy, pool: Any = None, max_path_length: float | None = None, store_raw: bool = False
+        self,
+        env: Env | Batch,
+        policy: Policy,
+        pool: Pool | None = None,
+        max_path_length: float | None = None,
+        store_raw: bool = False,
     ) -> None:
         policies.check_policy(policy)
-        self.env = env
+        self.env: Any = env
         self.policy = policy
-        self.pool = pool
+        self.pool: Any = pool
         self.max_path_length = optional_count("max_path_length", max_path_length)
         self.store_raw = store_raw
         self.episode_returns: list[float] = []
@@ -40,7 +70,14 @@ class Sampler(Serializable):
         self._returns, self._lengths = np.zeros(0), np.zeros(0, int)
 
     def sample(self, n_steps: int = 1) -> list[float]:
-        """Step the env `n_steps` times, and return the raw returns of the episodes that ended meanwhile."""
+        """Take some steps, going on from where the last call stopped.
+
+        Args:
+            n_steps: How many times the env, or the whole batch, is stepped.
+
+        Returns:
+            The returns of the episodes that ended during these steps, from before any normalisation.
+        """
         n_steps, known = count("n_steps", n_steps, minimum=0), len(self.episode_returns)
         n, limit = getattr(self.env, "nenvs", None), clock.step_limit(self.env, self.max_path_length)
         act = policies.single_actor(self.policy) if n is None else policies.batch_actor(self.policy, n)
@@ -51,7 +88,11 @@ class Sampler(Serializable):
         return self.episode_returns[known:]
 
     def abandon_episode(self) -> None:
-        """Start anew with the next step. Call it after using the env for something else."""
+        """Give up the present episode, so that the next step starts with a reset.
+
+        Call this after using the env for something else. The pool is told that the episode has ended, and keeps its
+        transitions. The episode's return is not listed.
+        """
         self.observation = None
         if self.pool is not None:
             self.pool.terminate_episode()

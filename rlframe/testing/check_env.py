@@ -15,6 +15,7 @@ from rlframe.core import trees
 from rlframe.core.checks import warn
 from rlframe.core.randomness import global_state_kept
 from rlframe.env.base import SPACES, Env, seed_env
+from rlframe.env.protocols import Batch
 from rlframe.env.proxy import layers
 from rlframe.physics.protocol import NotNative
 from rlframe.spaces import Space
@@ -30,10 +31,22 @@ class EnvCheckError(AssertionError, ValueError):
     """`check_env` found a fault. The message says what to change."""
 
 
-def check_env(env: Any) -> None:
-    """Check an env's spaces, fresh arrays, seeding, exact continuation after a pickle, and any `batched` claim.
+def check_env(env: Env | Batch) -> None:
+    """Check that an env keeps the rules that batches, samplers and checkpoints rely on.
 
-    It works on copies, so `env` and the global random states stay as they are. Of a batch it checks member 0.
+    - Observations lie in `observation_space`, and are fresh arrays. Rewards are finite, and `done` is a boolean.
+    - `step` leaves the caller's action alone, and neither it nor `reset` draws from the global random state.
+    - The same seed and actions give the same results.
+    - A pickle taken in the middle of an episode continues exactly.
+    - If the class declares `batched`, a native batch gives the same results as single envs.
+
+    It works on copies, so `env` and the global random states stay as they are.
+
+    Args:
+        env: The env, bare or in wrappers. Of a batch, member 0 is checked.
+
+    Raises:
+        EnvCheckError: At the first fault. The message says what to change.
     """
     if not isinstance(env, Env):
         raise EnvCheckError(f"{env!r} is not an rlframe env: derive from Env, or put a gym env in a GymEnv")

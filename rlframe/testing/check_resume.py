@@ -32,21 +32,23 @@ def check_resume(
     after: int = 2,
     ignore: Iterable[str] = (),
 ) -> None:
-    """Check that an experiment, saved and loaded in a new process, continues bit for bit. See docs/checking.md.
+    """Check that an experiment, saved and loaded in a new process, continues bit for bit.
+
+    The copy gets the global random states, and the caller's are left as they were. Files are compared by path and mode
+    only, and both runs write to them, so give the experiment a scratch folder.
 
     Args:
-        factory: Makes the experiment, which may be any object.
-        advance: Takes the experiment, and runs it a little further.
-        before: How often it is advanced before it is saved.
-        after: How often the original and the copy are then advanced. They are compared on loading and each time.
+        factory: Makes the experiment, which may be any object. It is called with no arguments.
+        advance: Takes the experiment, and runs it a little further. It may be a lambda.
+        before: How many times the experiment is advanced before it is saved.
+        after: How many times the original and the copy are then advanced. They are compared on loading and after each
+            advance. Choose `before` and `after` large enough to reach all of your code, such as the end of an episode
+            and the first update.
         ignore: Names of attributes and dict keys that are not compared, at any depth, such as those of clocks.
 
     Raises:
-        ResumeCheckError: The copy differs or fails. The message has the path, the moment and the likely cause.
-        SaveError: The experiment cannot be saved.
-
-    The copy gets the global random states, and the caller's are left as they were. Files are compared by path and
-    mode only, and both runs write to them.
+        ResumeCheckError: If the copy differs or fails. The message has the path, the moment and the likely cause.
+        SaveError: If the experiment cannot be saved.
     """
     for name, function in (("factory", factory), ("advance", advance)):
         if not callable(function):

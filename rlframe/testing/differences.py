@@ -17,10 +17,14 @@ OUTSIDE_STATE = (
 
 
 class ResumeCheckError(AssertionError):
-    """A loaded copy does not continue as the original does.
+    """`check_resume` found that a loaded copy does not continue as the original does.
 
-    `path` leads to the first attribute that differs, and is None if the copy failed instead. `advances` is how often
-    both had been advanced since the save: 0 means on loading.
+    Args:
+        message: What differs, and the likely cause.
+        path: The way to the differing attribute that is nearest to the experiment, such as `"Experiment.average"`. It
+            is None if the copy failed instead. The error keeps it as an attribute.
+        advances: How many times both had been advanced since the save, where 0 means that they differed on loading. The
+            error keeps it as an attribute too.
     """
 
     def __init__(self, message: str, path: str | None = None, advances: int = 0) -> None:
