@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from rlframe import Box, Discrete, EnvSpec, PPOSettings, RunningMeanVar, RunningNormalize, Serializable, make
@@ -39,6 +39,11 @@ class NeuralPolicy(nn.Module):
     """A Gaussian over Box actions or a softmax over Discrete ones, with the normalisation of its observations.
 
     Calling it on raw, flat observations gives the most likely actions, in the env's own units.
+
+    Args:
+        spec: The env's spaces.
+        settings: Gives the widths of the hidden layers, and the spread of the first actions.
+        generator: Draws the first weights.
     """
 
     mean: Tensor
@@ -71,18 +76,18 @@ class NeuralPolicy(nn.Module):
             self.register_buffer(name, torch.tensor(values))
 
     def inputs(self, observations: Tensor) -> Tensor:
-        """Raw, flat observations as the networks take them."""
+        """Standardise and clip raw, flat `observations`, and return them as the float32 rows that networks take."""
         return ((observations - self.mean) / self.std).clamp(-MAX_INPUT, MAX_INPUT).float()
 
     def sample(self, inputs: Tensor, generator: torch.Generator) -> Tensor:
-        """A random choice for each row: an index, or numbers on the network's scale."""
+        """Draw a choice for each row of `inputs` from `generator`: an index, or numbers on the network's scale."""
         outputs = self.network(inputs)
         if self.discrete:
             return torch.multinomial(outputs.softmax(-1), 1, generator=generator)[:, 0]
         return outputs + self.log_std.exp() * torch.randn(outputs.shape, generator=generator)
 
     def judge(self, inputs: Tensor, choices: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probability of each choice, and the mean entropy. Both leave out constants."""
+        """Return the log-probabilities of `choices` given `inputs`, and the mean entropy. Both leave out constants."""
         outputs = self.network(inputs)
         if self.discrete:
             logs = outputs.log_softmax(-1)
@@ -91,20 +96,20 @@ class NeuralPolicy(nn.Module):
         return -0.5 * ((choices - outputs) / self.log_std.exp()).square().sum(-1) - entropy, entropy
 
     def actions(self, choices: Tensor) -> Tensor:
-        """Choices as the env takes them."""
+        """Turn `choices`, as `sample` gives them, into actions in the env's own units and within its bounds."""
         space: Any = self.spec.action_space
         if self.discrete:
             return choices + space.start
         return (self.middle + self.half_range * choices).clamp(self.low, self.high).reshape(-1, *space.shape)
 
     def forward(self, observations: Tensor) -> Tensor:
-        """The most likely action for each row of raw, flat observations."""
+        """Return the most likely action for each row of raw, flat `observations`."""
         outputs = self.network(self.inputs(observations))
         return self.actions(outputs.argmax(-1) if self.discrete else outputs)
 
     @torch.no_grad()
-    def get_actions(self, observations: Any) -> tuple[NDArray[Any], dict[str, Any]]:
-        """The most likely actions for observations as a batch returns them. This makes it a policy for `rollout`."""
+    def get_actions(self, observations: ArrayLike | Mapping[str, object]) -> tuple[NDArray[Any], dict[str, Any]]:
+        """Return the most likely actions for a batch's `observations`, and an empty info, as `rollout` expects."""
         return self(torch.tensor(self.spec.observation_space.flatten_n(observations))).numpy(), {}
 
 
@@ -120,14 +125,23 @@ class Experience(NamedTuple):
 
 
 class PPO(Serializable):
-    """Trains a neural policy. Call `iterate` until `out_of_budget`.
+    """Trains a neural policy by Proximal Policy Optimization. Call `iterate` until `out_of_budget`.
 
     Args:
-        task: Any name that `make` takes.
-        seed: Decides every result.
-        env_kwargs: For the env's constructor.
-        settings: Fields of `PPOSettings`, in place of those that suit the task.
-        backend, workers: As in `EnvBatcher`. They change no result.
+        task: Any name that `make` takes, such as `"Hopper-v5"` or `"file.py:Class"`. Its actions must be a `Box` of
+            floats, or `Discrete`.
+        seed: Fixes the envs and every random choice, and so the whole run.
+        env_kwargs: Keywords for the env's constructor.
+        settings: Values for fields of `PPOSettings`, by name. The other fields get the values that suit the task.
+        backend: Where the envs run, as in `EnvBatcher`.
+        workers: The number of threads, processes or actors, as in `EnvBatcher`.
+
+    Attributes:
+        settings: The `PPOSettings` in use.
+        env_steps: The number of env steps so far.
+        progress: A dict for each iteration, with the keys `iteration`, `env_steps`, `mean_return`, `std_return`,
+            `mean_length` and `seconds`. Returns and lengths are those of the last 100 training episodes, and are `nan`
+            until one has ended.
     """
 
     def __init__(
@@ -174,11 +188,17 @@ class PPO(Serializable):
         return self.env_steps >= self.settings.budget
 
     def policy(self) -> NeuralPolicy:
-        """The policy that is being trained. It is no copy."""
+        """Return the policy that is being trained. It is no copy, so further iterations change it."""
         return self.actor
 
     def iterate(self) -> None:
-        """Collect experience, learn from it, and add a row to `progress`."""
+        """Collect experience, learn from it, and add a row to `progress`.
+
+        Raises:
+            RuntimeError: If the budget is used up.
+            FloatingPointError: If the weights are no longer finite.
+            ValueError: If the env gives an observation or a reward that is not finite.
+        """
         started, settings = time.perf_counter(), self.settings
         if self.out_of_budget:
             raise RuntimeError(f"The budget of {settings.budget:,} steps is used up, and the learning rate is 0")
@@ -211,7 +231,7 @@ class PPO(Serializable):
         )
 
     def close(self) -> None:
-        """End the batch's workers."""
+        """Close the envs, and end any workers. The trainer can still be saved."""
         self.env.close()
 
     @torch.no_grad()
@@ -270,7 +290,7 @@ class PPO(Serializable):
         error = nn.functional.mse_loss(self.critic(inputs)[:, 0], targets)
         return settings.value_weight * error - gain.mean() - settings.entropy_weight * entropy
 
-    def _flat(self, observations: Any) -> NDArray[np.float64]:
+    def _flat(self, observations: object) -> NDArray[np.float64]:
         rows = np.array(self.spec.observation_space.flatten_n(observations), float)
         if not np.isfinite(rows).all():
             raise ValueError(f"The env gave an observation that is not finite in iteration {self.iteration + 1}")

@@ -28,14 +28,22 @@ MIN_STD = 1e-4  # An observation that varies less than this is taken to be const
 
 
 class RandomSearch(Serializable):
-    """Trains a linear policy. Call `iterate` until `out_of_budget`, or for longer.
+    """Trains a linear policy by Augmented Random Search. Call `iterate` until `out_of_budget`, or for longer.
 
     Args:
-        task: Any name that `make` takes.
-        seed: Decides every result.
-        env_kwargs: For the env's constructor.
-        settings: Fields of `SearchSettings`, in place of those that suit the task.
-        backend, workers: As in `EnvBatcher`. They change no result.
+        task: Any name that `make` takes, such as `"Hopper-v5"` or `"file.py:Class"`. Its actions must be a `Box` of
+            floats, or `Discrete`.
+        seed: Fixes the envs and every random choice, and so the whole run.
+        env_kwargs: Keywords for the env's constructor.
+        settings: Values for fields of `SearchSettings`, by name. The other fields get the values that suit the task.
+        backend: Where the envs run, as in `EnvBatcher`.
+        workers: The number of threads, processes or actors, as in `EnvBatcher`.
+
+    Attributes:
+        settings: The `SearchSettings` in use.
+        env_steps: The number of env steps so far, including those of evaluation.
+        progress: A dict for each iteration, with the keys `iteration`, `env_steps`, `mean_return`, `std_return`,
+            `mean_length` and `seconds`. Returns and lengths are those of 8 episodes of the updated policy.
     """
 
     def __init__(
@@ -71,20 +79,31 @@ class RandomSearch(Serializable):
 
     @property
     def iteration(self) -> int:
+        """How many iterations are done."""
         return len(self.progress)
 
     @property
     def out_of_budget(self) -> bool:
-        """Whether one more iteration could pass the task's budget of env steps."""
+        """Whether one more iteration could take the run past its budget of env steps."""
         most = (self.explorers.n + self.evaluators.n) * (step_limit(self.explorers, None) or 0)
         return self.env_steps + most > self.settings.budget
 
     def policy(self, weights: Array | None = None) -> LinearPolicy:
+        """Make a policy that standardises observations by the statistics gathered so far.
+
+        Args:
+            weights: A matrix of shape (actions, observations), or one such for each member of a batch. By default, the
+                weights learned so far.
+
+        Returns:
+            The policy, for `rollout` or a `Sampler`.
+        """
         std = np.sqrt(self.observed.var)
         weights = self.weights if weights is None else weights
         return LinearPolicy(self.spec, weights, self.observed.mean, np.where(std < MIN_STD, np.inf, std))
 
     def iterate(self) -> None:
+        """Try random changes to the weights, move towards the best, evaluate, and add a row to `progress`."""
         started, settings = time.perf_counter(), self.settings
         directions = self.rng.standard_normal((settings.directions, *self.weights.shape))
         explored = self._episodes(
@@ -115,6 +134,7 @@ class RandomSearch(Serializable):
         )
 
     def close(self) -> None:
+        """Close the envs, and end any workers. The search can still be saved."""
         self.explorers.close()
         self.evaluators.close()
 
@@ -136,7 +156,7 @@ class Episode(NamedTuple):
     observation_var: Array
 
 
-def summarize(space: Space, path: Path) -> Any:
+def summarize(space: Space, path: Path) -> Episode:
     observations, rewards = space.flatten_n(path["observations"]).astype(float, copy=False), path["rewards"]
     raw = path["env_infos"].get("raw_reward", rewards)
     return Episode(rewards.sum(), raw.sum(), len(rewards), observations.mean(axis=0), observations.var(axis=0))

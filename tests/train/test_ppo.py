@@ -217,3 +217,12 @@ def test_a_run_from_python_is_the_same_task_in_any_spelling(capsys):
         assert main(["train", "Hopper-v5", "--algo", "ppo", "--dir", folder, "--iterations", "2", *OPTIONS]) == 0
     assert main(["plot", "python", "command"]) == 0
     assert "Hopper-v5, 2 runs" in capsys.readouterr().out
+
+
+@pytest.mark.heavy
+def test_the_advice_for_a_run_that_its_budget_has_ended_works(capsys):
+    words = ["train", "Hopper-v5", "--algo", "ppo", "--iterations", "2", *OPTIONS]
+    assert main([*words, "--steps", "128", "--dir", "short"]) == 0
+    assert "give more --steps and another --dir" in capsys.readouterr().out
+    assert main([*words, "--steps", "256", "--dir", "long"]) == 0
+    assert "after iteration 2 and 256 steps" in capsys.readouterr().out
