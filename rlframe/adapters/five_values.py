@@ -63,7 +63,15 @@ class FiveValueEnv(Serializable):
         self._steps, self._frames = 0, []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
-        """`options` go to the env's `reset` as keywords."""
+        """Start an episode.
+
+        Args:
+            seed: Seeds the env first. None lets its random stream go on.
+            options: Keywords for the env's own `reset`.
+
+        Returns:
+            The first observation, and an info dict: what the env's `reset_info()` returns, if it has that method.
+        """
         super().reset(seed=seed)  # type: ignore[misc]
         if seed is not None:
             seed_env(self.env, seed)
@@ -73,6 +81,15 @@ class FiveValueEnv(Serializable):
         return typed(self.env, observation), dict(reset_info(self.env))
 
     def step(self, action: Tree) -> tuple[Tree, float, bool, bool, Info]:
+        """Apply one action.
+
+        Args:
+            action: An element of `action_space`.
+
+        Returns:
+            `(observation, reward, terminated, truncated, info)`. A task that ends on its last allowed step is
+            terminated, and not truncated.
+        """
         observation, reward, done, info = self.env.step(action)
         self._steps += 1
         over, truncated = clock.after_step(done, info, self._steps, clock.step_limit(self.env))
@@ -81,12 +98,19 @@ class FiveValueEnv(Serializable):
         return typed(self.env, observation), float(reward), over and not truncated, truncated, info
 
     def render(self) -> Any:
+        """Draw the env as `render_mode` says.
+
+        Returns:
+            An image for `"rgb_array"`, the list of images since the last reset or call for `"rgb_array_list"`, and
+            otherwise None.
+        """
         if self.render_mode == "rgb_array_list":
             frames, self._frames = self._frames, []
             return frames
         return None if self.render_mode is None else self.env.render(mode=self.render_mode)
 
     def close(self) -> None:
+        """Close the env inside."""
         close_env(self.env)
 
     def _show(self) -> None:

@@ -11,7 +11,13 @@ gym: Any = require("gym", "gym")
 
 
 class GymAdapter(FiveValueEnv, gym.Env):
-    """An rlframe env as one of gym 0.26."""
+    """An rlframe env as one of gym 0.26. `to_gym` makes it.
+
+    Args:
+        env: The rlframe env. Its `horizon` truncates episodes. The adapter keeps it in its attribute `env`.
+        render_mode: `"rgb_array"` makes `render` return an image, `"rgb_array_list"` makes it return the images since
+            the last reset or call, and `"human"` shows each step in a window. None draws nothing.
+    """
 
     def __init__(self, env: Env, render_mode: str | None = None) -> None:
         self._adapt(env, render_mode, gym)

@@ -32,7 +32,16 @@ def _our_name(name: str) -> str:
 
 
 class NativeEnv(Serializable, gymnasium.Env):
-    """What `gymnasium.make` wraps. The task is in `env`, and its public attributes, such as `data`, are here too."""
+    """One of the v5 tasks as a Gymnasium env: what `gymnasium.make("rlframe:native/Hopper-v5")` wraps.
+
+    The task is in the attribute `env`. Its public attributes, such as `data`, can be read and set here too.
+
+    Args:
+        task: The name of the task, such as `"Hopper-v5"`.
+        render_mode: None, `"human"`, `"rgb_array"`, `"depth_array"` or `"rgbd_tuple"`.
+        seed: Fixes the episodes until `reset` gets another seed. Without it, one is drawn from the global `np.random`.
+        **kwargs: Keywords for the task, which are those of Gymnasium's own.
+    """
 
     metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # `gymnasium.make` reads it from the class.
     _transient = ("_depth_renderer",)
@@ -59,7 +68,15 @@ class NativeEnv(Serializable, gymnasium.Env):
         self.env.rng = rng
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, Info]:
-        """Start an episode, and return its observation and info. Like Gymnasium's tasks, it reads no `options`."""
+        """Start an episode.
+
+        Args:
+            seed: Seeds the task first. None lets its random stream go on.
+            options: Ignored, as by Gymnasium's own tasks.
+
+        Returns:
+            The first observation, and an info dict.
+        """
         if seed is not None:
             self._np_random_seed = resolve_seed(seed)
             self.env.rng = make_rng(seed)  # Seeding works in place, and the caller may hold the old generator.
@@ -70,7 +87,14 @@ class NativeEnv(Serializable, gymnasium.Env):
         return observation, self.env.reset_info()
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
-        """Apply one action. Truncation is left to Gymnasium's `TimeLimit`."""
+        """Apply one action.
+
+        Args:
+            action: An element of `action_space`.
+
+        Returns:
+            `(observation, reward, terminated, False, info)`. Truncation is left to Gymnasium's `TimeLimit`.
+        """
         observation, reward, done, info = self.env.step(action)
         if self._whole_number:
             info[self._whole_number] = int(info[self._whole_number])
@@ -79,13 +103,18 @@ class NativeEnv(Serializable, gymnasium.Env):
         return observation, reward, done, False, info
 
     def set_state(self, qpos: Array, qvel: Array) -> None:
-        """Set the position and velocity. As in Gymnasium, the time, the controls and the solver's warm start stay."""
+        """Set the position and velocity. As in Gymnasium, the time, the controls and the solver's warm start stay.
+
+        Args:
+            qpos: The joint positions, `model.nq` numbers.
+            qvel: The joint velocities, `model.nv` numbers.
+        """
         model, data = self.env.model, self.env.data
         data.qpos[:], data.qvel[:] = finite_array("qpos", qpos, (model.nq,)), finite_array("qvel", qvel, (model.nv,))
         mujoco.mj_forward(model, data)
 
     def state_vector(self) -> Array:
-        """The position, followed by the velocity."""
+        """Return the joint positions followed by the joint velocities, as one new array."""
         return np.concatenate([self.env.data.qpos, self.env.data.qvel])
 
     def _get_obs(self) -> Array:
@@ -93,7 +122,11 @@ class NativeEnv(Serializable, gymnasium.Env):
         return self.env.get_current_obs()
 
     def render(self) -> Any:
-        """What `render_mode` asks for."""
+        """Draw the task as `render_mode` says.
+
+        Returns:
+            An image for `"rgb_array"`, a depth image for `"depth_array"`, both for `"rgbd_tuple"`, and otherwise None.
+        """
         if self.render_mode not in DEPTH_MODES:
             return None if self.render_mode is None else self.env.render(mode=self.render_mode)
         if self._depth_renderer is None:
@@ -111,6 +144,7 @@ class NativeEnv(Serializable, gymnasium.Env):
         return self._depth_renderer.render(self.render_mode)
 
     def close(self) -> None:
+        """Free the task's windows and renderers."""
         if self._depth_renderer is not None:
             self._depth_renderer.close()
             self._depth_renderer = None
@@ -134,7 +168,18 @@ class NativeEnv(Serializable, gymnasium.Env):
 
 
 class NativeVectorEnv(GymnasiumVectorAdapter):
-    """A batch of one of the v5 tasks, with Gymnasium's rules for seeds, options and the last allowed step."""
+    """A batch of one of the v5 tasks: what `gymnasium.make_vec("rlframe:native/Hopper-v5", n)` returns.
+
+    It follows Gymnasium's rules for seeds and options, and a task that ends on its last allowed step is both terminated
+    and truncated.
+
+    Args:
+        task: The name of the task, such as `"Hopper-v5"`.
+        env: A batch of that task.
+        render_mode: None, `"rgb_array"`, `"rgb_array_list"`, or `"human"`, which shows one member.
+        mode: When a member whose episode has ended restarts. See `to_gymnasium`.
+        seed: Member i gets `seed + i`.
+    """
 
     _reports_both_flags = True
 
@@ -147,7 +192,17 @@ class NativeVectorEnv(GymnasiumVectorAdapter):
         self._seed(seed, np.ones(self.num_envs, bool))
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
-        """As in `SyncVectorEnv`: of one `seed` member i gets `seed + i`, and "reset_mask" is the only option."""
+        """Start new episodes, in all members or in some, as `SyncVectorEnv` does.
+
+        Args:
+            seed: One number, of which member i gets `seed + i`, or a list with a seed for each member. None, alone or
+                in the list, lets a stream go on.
+            options: `options["reset_mask"]` has a boolean for each member, true for those to reset. Other options are
+                ignored.
+
+        Returns:
+            The observations of all members, and the infos of those that were reset.
+        """
         return super().reset(seed=seed, options={k: v for k, v in (options or {}).items() if k == "reset_mask"})
 
     def _step_info(self, ours: Info) -> Info:
@@ -195,7 +250,23 @@ def make_native_batch(
     workers: int | None = None,
     **kwargs: Any,
 ) -> VectorEnv:
-    """What `gymnasium.make_vec` calls. `max_episode_steps=-1` means no limit, and `kwargs` go to the task."""
+    """Make the vector env of a native id. `gymnasium.make_vec` calls this with its own keywords.
+
+    Args:
+        task: The name of the task, such as `"Hopper-v5"`.
+        num_envs: The number of members.
+        max_episode_steps: The time limit. None means the task's own, and -1 means none.
+        render_mode: As in Gymnasium. `"human"` shows one member.
+        autoreset_mode: When a member whose episode has ended restarts. See `to_gymnasium`.
+        disable_env_checker: Passed to `gymnasium.make`, which only the depth modes use.
+        seed: Member i gets `seed + i`. Without it, one is drawn from the global `np.random`.
+        backend: Where the members run, as in `EnvBatcher`.
+        workers: The number of threads, processes or actors, as in `EnvBatcher`.
+        **kwargs: Keywords for the task, which are those of Gymnasium's own.
+
+    Returns:
+        A `NativeVectorEnv`, or for `"depth_array"` and `"rgbd_tuple"` a `SyncVectorEnv` of single envs.
+    """
     mode, seed = checked_mode(autoreset_mode), resolve_seed(seed)
     steps = TASKS[task].time_limit if max_episode_steps is None else max_episode_steps
     limit = None if steps == -1 else count("max_episode_steps", steps)

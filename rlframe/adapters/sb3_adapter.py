@@ -21,7 +21,12 @@ Indices = int | Iterable[int] | None
 
 
 class SB3Adapter(Serializable, vec_env.VecEnv):
-    """A batch, which is in `env`, with the calls and results of Stable-Baselines3's `DummyVecEnv`."""
+    """A batch with the calls and results of Stable-Baselines3's `DummyVecEnv`. `to_sb3` makes it.
+
+    Args:
+        env: The batch, bare or in wrappers. The adapter keeps it in its attribute `env`.
+        render_mode: None, `"rgb_array"`, or `"human"`, which shows one member.
+    """
 
     def __init__(self, env: Env, render_mode: str | None = None) -> None:
         self.env: Any = env
@@ -32,7 +37,13 @@ class SB3Adapter(Serializable, vec_env.VecEnv):
         self.metadata["render_fps"] = vector.metadata["render_fps"]
 
     def reset(self) -> Tree:
-        """Reset all members, with what `seed` and `set_options` have left for it, and return their observations."""
+        """Start a new episode in all members, with the seeds and keywords that `seed` and `set_options` have left.
+
+        After `seed(s)`, member i gets `s + i`.
+
+        Returns:
+            The first observations. The members' infos are in `reset_infos`.
+        """
         options = self._options
         kinds = list(dict.fromkeys(frozenset(own) for own in options))
         if len(kinds) > 1 and not self._has_started:
@@ -50,9 +61,21 @@ class SB3Adapter(Serializable, vec_env.VecEnv):
         return observations
 
     def step_async(self, actions: Tree) -> None:
+        """Keep the actions for `step_wait`, which does the stepping.
+
+        Args:
+            actions: One row for each member.
+        """
         self._actions = actions
 
     def step_wait(self) -> tuple[Tree, Array, Array, list[Info]]:
+        """Apply the actions that `step_async` was given. A member whose episode ends restarts at once.
+
+        Returns:
+            `(observations, rewards, dones, infos)`, with a dict in `infos` for each member. Each has
+            `"TimeLimit.truncated"`, and that of a member that has restarted also `"terminal_observation"`. The new
+            episode's info is in `reset_infos`.
+        """
         observations, rewards, terminated, truncated, info = self._vector.step(self._actions)
         dones, last_observations, final = terminated | truncated, info.pop("final_obs", ()), info.pop("final_info", {})
         rows = infos.per_member(info, self.num_envs)
@@ -66,12 +89,26 @@ class SB3Adapter(Serializable, vec_env.VecEnv):
         return observations, rewards.astype(np.float32), dones, rows
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> list[Any]:
-        """The attribute's value in each of the members `indices`, or in all."""
+        """Read an attribute of some members.
+
+        Args:
+            attr_name: The attribute's name.
+            indices: The number of one member, or those of several. None means all.
+
+        Returns:
+            A list with the value of each of those members.
+        """
         values = self._vector.get_attr(attr_name) if attr_name in ADAPTERS_OWN else self.env.get_attr(attr_name)
         return [values[member] for member in self._members(indices)]
 
     def set_attr(self, attr_name: str, value: object, indices: Indices = None) -> None:
-        """Set the attribute to `value` in the members `indices`, or in all."""
+        """Set an attribute of some members. Those of a native batch can differ only in `per_member` attributes.
+
+        Args:
+            attr_name: The attribute's name.
+            value: The value that each of those members gets.
+            indices: The number of one member, or those of several. None means all.
+        """
         members = sorted(set(self._members(indices)))
         if len(members) == self.num_envs:
             self.env.set_attr(attr_name, [value] * self.num_envs)
@@ -79,7 +116,17 @@ class SB3Adapter(Serializable, vec_env.VecEnv):
             chosen.set_attr(self.env.unwrapped, members, attr_name, value)
 
     def env_method(self, method_name: str, *args: object, indices: Indices = None, **kwargs: object) -> list[Any]:
-        """Call a method once in each of the members `indices`, or in all, and return the results."""
+        """Call a method once in each of some members.
+
+        Args:
+            method_name: The method's name.
+            *args: Positional arguments for the method.
+            indices: The number of one member, or those of several. None means all.
+            **kwargs: Keyword arguments for the method.
+
+        Returns:
+            A list with the result of each of those members.
+        """
         asked = self._members(indices)
         members = sorted(set(asked))
         if method_name == "render":
@@ -93,16 +140,25 @@ class SB3Adapter(Serializable, vec_env.VecEnv):
         return [results[member] for member in asked]
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
-        """False for all: members are not Gymnasium's envs. In place of `Monitor`, use `VecMonitor`."""
+        """Say that no member is in a wrapper of Gymnasium's. In place of `Monitor`, use `VecMonitor`.
+
+        Args:
+            wrapper_class: The wrapper that is asked about.
+            indices: The number of one member, or those of several. None means all.
+
+        Returns:
+            A list with False for each of those members.
+        """
         return [False] * len(self._members(indices))
 
     def get_images(self) -> Sequence[Array | None]:
-        """A frame of each member."""
+        """Return a list with an image of each member. Unless `render_mode` is `"rgb_array"`, warn and give Nones."""
         if self.render_mode != "rgb_array":
             warnings.warn('There are no images without to_sb3(batch, render_mode="rgb_array").', stacklevel=2)
         return list(self._vector.call("render"))
 
     def close(self) -> None:
+        """Close the batch, and end any workers."""
         self._vector.close()
 
     def _members(self, indices: Indices) -> list[int]:

@@ -1,6 +1,6 @@
 """Our envs and batches as Gymnasium's."""
 
-from typing import Any
+from typing import Any, overload
 
 import gymnasium
 from gymnasium.vector import AutoresetMode
@@ -9,15 +9,39 @@ from rlframe.adapters import five_values
 from rlframe.adapters.native_ids import register_native_ids
 from rlframe.adapters.vector import GymnasiumVectorAdapter as GymnasiumVectorAdapter
 from rlframe.batch import EnvBatcher
+from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import Env
+from rlframe.env.protocols import Batch
 from rlframe.tasks.registry import EPISODE_STEPS, TASKS
 
 
-def to_gymnasium(env: Env, render_mode: str | None = None, *, autoreset_mode: AutoresetMode | str | None = None) -> Any:
-    """A `gymnasium.Env`, or for a batch a `gymnasium.vector.VectorEnv`. See docs/trainers.md.
+@overload
+def to_gymnasium(
+    env: EnvBatcher, render_mode: str | None = None, *, autoreset_mode: AutoresetMode | str | None = None
+) -> GymnasiumVectorAdapter: ...
+@overload
+def to_gymnasium(env: MujocoEnv, render_mode: str | None = None) -> "GymnasiumAdapter": ...
+@overload  # The type of a wrapper does not tell whether it holds one env or a batch.
+def to_gymnasium(
+    env: Env | Batch, render_mode: str | None = None, *, autoreset_mode: AutoresetMode | str | None = None
+) -> Any: ...
+def to_gymnasium(
+    env: Env | Batch, render_mode: str | None = None, *, autoreset_mode: AutoresetMode | str | None = None
+) -> Any:
+    """Adapt an env or a batch for code that expects Gymnasium's.
 
-    `render_mode` is None, "rgb_array", "rgb_array_list" or "human". `autoreset_mode` says when a batch's members
-    restart: by default in the step that ends their episode. The batch's `auto_reset` is set to suit it.
+    Args:
+        env: An rlframe env or batch, bare or in wrappers. Its `horizon` truncates episodes.
+        render_mode: `"rgb_array"` makes `render` return an image, `"rgb_array_list"` makes it return the images since
+            the last reset or call, and `"human"` shows each step in a window. None draws nothing.
+        autoreset_mode: For a batch only: when a member whose episode has ended restarts, as a
+            `gymnasium.vector.AutoresetMode` or its value. With `SAME_STEP`, the default, it restarts at once, and its
+            last observation and info are in `info["final_obs"]` and `info["final_info"]`. With `NEXT_STEP` it restarts
+            in the next step, which ignores its action and gives no reward. With `DISABLED` it waits for
+            `reset(options={"reset_mask": mask})`. The batch's `auto_reset` is set to suit the mode.
+
+    Returns:
+        A `gymnasium.Env`, or for a batch a `gymnasium.vector.VectorEnv`. Both pickle exactly.
     """
     if not isinstance(env, Env):
         raise TypeError(f"env must be an rlframe env, got {env!r}")
@@ -30,6 +54,14 @@ def to_gymnasium(env: Env, render_mode: str | None = None, *, autoreset_mode: Au
 
 
 class GymnasiumAdapter(five_values.FiveValueEnv, gymnasium.Env):
+    """An rlframe env as one of Gymnasium. `to_gymnasium` makes it.
+
+    Args:
+        env: The rlframe env. Its `horizon` truncates episodes. The adapter keeps it in its attribute `env`.
+        render_mode: `"rgb_array"` makes `render` return an image, `"rgb_array_list"` makes it return the images since
+            the last reset or call, and `"human"` shows each step in a window. None draws nothing.
+    """
+
     def __init__(self, env: Env, render_mode: str | None = None) -> None:
         self._adapt(env, render_mode, gymnasium)
 

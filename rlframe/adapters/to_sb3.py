@@ -1,14 +1,24 @@
 """Our batches as vector envs of Stable-Baselines3."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rlframe.env.base import Env
+from rlframe.env.protocols import Batch
+
+if TYPE_CHECKING:
+    from rlframe.adapters.sb3_adapter import SB3Adapter
 
 
-def to_sb3(batch: Env, render_mode: str | None = None) -> Any:
-    """A `VecEnv` of `batch`, which is an EnvBatcher or a wrapper around one, and gets its `auto_reset` turned on.
+def to_sb3(batch: Env | Batch, render_mode: str | None = None) -> "SB3Adapter":
+    """Adapt a batch for Stable-Baselines3. It needs the `sb3` extra.
 
-    `render_mode` is None, "rgb_array" or "human". See docs/trainers.md.
+    Args:
+        batch: An `EnvBatcher`, bare or in wrappers. Its `auto_reset` is turned on.
+        render_mode: `"rgb_array"` lets `render` and `get_images` return images, and `"human"` shows one member in a
+            window. None draws nothing.
+
+    Returns:
+        A `VecEnv` that behaves as a `DummyVecEnv`. For episode statistics, put it in a `VecMonitor`.
     """
     if not isinstance(batch, Env) or batch.nenvs is None:
         raise TypeError(

@@ -28,7 +28,13 @@ ADAPTERS_OWN = ("render_mode", "metadata", "spec")  # Attributes of Gymnasium's 
 
 
 class GymnasiumVectorAdapter(Serializable, VectorEnv):
-    """A batch, which is in `env`, with the calls and results of Gymnasium's `SyncVectorEnv`."""
+    """A batch with the calls and results of Gymnasium's `SyncVectorEnv`. `to_gymnasium` makes it.
+
+    Args:
+        env: The batch, bare or in wrappers. The adapter keeps it in its attribute `env`.
+        render_mode: None, `"rgb_array"`, `"rgb_array_list"`, or `"human"`, which shows one member.
+        autoreset_mode: When a member whose episode has ended restarts. See `to_gymnasium`.
+    """
 
     state_version = 2
     _reports_both_flags: ClassVar[bool] = False  # For a task that ends on its last allowed step.
@@ -66,10 +72,16 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         state["metadata"] = {"render_fps": DEFAULT_FPS} | state["metadata"]
 
     def reset(self, *, seed: Seeds = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
-        """Start new episodes, and return all members' observations, and the reset infos.
+        """Start new episodes, in all members or in some.
 
-        `seed` is one number, or a list with a seed or None for each member. `options["reset_mask"]` picks the members
-        to reset. The other options go to the batch's `reset`, as keywords with one value per member.
+        Args:
+            seed: One number, from which the members get their seeds as in an `EnvBatcher`, or a list with a seed for
+                each member. None, alone or in the list, lets a stream go on.
+            options: `options["reset_mask"]` has a boolean for each member, true for those to reset. The other options
+                are keywords for the batch's `reset`, each with one value per member.
+
+        Returns:
+            The observations of all members, and the infos of those that were reset.
         """
         keywords = dict(options or {})
         mask = row_mask(
@@ -106,7 +118,15 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         self.env.unwrapped.seed(seeds)
 
     def step(self, actions: Tree) -> tuple[Tree, Array, Array, Array, Info]:
-        """Step all members. Returns observations, rewards, terminations, truncations and infos."""
+        """Apply one action to each member.
+
+        Args:
+            actions: One row for each member.
+
+        Returns:
+            `(observations, rewards, terminations, truncations, infos)`, with one row for each member. `infos["_key"]`
+            says which members gave `infos["key"]`.
+        """
         env, waiting = self.env, self._finished
         restarts = any_true(waiting)
         if restarts and self.autoreset_mode is AutoresetMode.DISABLED:
@@ -160,7 +180,12 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
                 self._frames[member].append(self.env.render(member=member))
 
     def render(self) -> Any:
-        """A frame of each member. With "rgb_array_list", each one's frames since its reset or the last call."""
+        """Draw the members as `render_mode` says.
+
+        Returns:
+            A tuple with an image of each member for `"rgb_array"`, or with a list of each one's images since its reset
+            or the last call for `"rgb_array_list"`. Otherwise None.
+        """
         if self.render_mode == "rgb_array_list":
             frames, self._frames = self._frames, [[] for _ in range(self.num_envs)]
             return tuple(frames)
@@ -169,7 +194,16 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         return tuple(self.env.render(member=member) for member in range(self.num_envs))
 
     def call(self, name: str, /, *args: object, **kwargs: object) -> tuple[Any, ...]:
-        """What each member's method `name` returns. For an attribute that is no method, its values."""
+        """Call a method of every member.
+
+        Args:
+            name: The method's name. For an attribute that is no method, its values are returned.
+            *args: Positional arguments, which are the same for all members.
+            **kwargs: Keyword arguments, which are the same for all members.
+
+        Returns:
+            A tuple with each member's result.
+        """
         if name == "render":
             return self.render() or (None,) * self.num_envs
         if name in ADAPTERS_OWN:
@@ -178,14 +212,31 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         return tuple(self.env.call(name, *args, **kwargs) if callable(values[0]) else values)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
-        """Each member's value of `name`. As in Gymnasium, a method is called."""
+        """Read an attribute of every member.
+
+        Args:
+            name: The attribute's name. As in Gymnasium, a method is called.
+
+        Returns:
+            A tuple with each member's value. Containers and arrays are copies.
+        """
         return self.call(name)
 
     def set_attr(self, name: str, values: object) -> None:
-        """Set an attribute of the members: each to its own value from a list or tuple, or else all to `values`."""
+        """Set an attribute of every member.
+
+        Args:
+            name: The attribute's name.
+            values: A list or tuple with one value for each member. Anything else, even an array, goes whole to all.
+        """
         self.env.set_attr(name, values if isinstance(values, list | tuple) else [values] * self.num_envs)
 
     def close_extras(self, **kwargs: object) -> None:
+        """Close the batch. Gymnasium's `close` calls this.
+
+        Args:
+            **kwargs: Ignored.
+        """
         close_env(self.env)
 
 
