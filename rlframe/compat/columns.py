@@ -8,7 +8,8 @@ import numpy as np
 class Column(np.ndarray):
     """A one-dimensional field of `model` or `model.data`, or what was computed from one.
 
-    With one element, it works in `float`, `int` and the functions of `math`.
+    It is a NumPy array, and takes the same arguments. With one element, it also works in `float`, `int` and the
+    functions of `math`, as every array did before NumPy 2.
     """
 
     def __float__(self) -> float:

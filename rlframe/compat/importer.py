@@ -79,11 +79,15 @@ _finder = Finder()
 
 
 def install(fork: str | os.PathLike[str] | None = None) -> None:
-    """Make `import rllab...` give rlframe's classes.
+    """Make `import rllab...` give rlframe's classes. Call it before you import from rllab or load its envs.
 
     Args:
         fork: The folder of your own copy of rllab. Its robots and models are used in place of rlframe's, and it
-            supplies the modules that rlframe lacks.
+            supplies the modules that rlframe lacks. The workers of a batch get the same fork.
+
+    Raises:
+        ImportError: If a real rllab is already imported.
+        ValueError: If `fork` is not a folder.
     """
     if (present := sys.modules.get("rllab")) and getattr(present.__spec__, "loader", None) is not _finder:
         where = getattr(present, "__file__", None) or "an unknown place"

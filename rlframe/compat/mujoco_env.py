@@ -3,11 +3,12 @@
 import copy
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlframe.compat import dialect, fork
 from rlframe.compat.columns import plain
@@ -25,13 +26,13 @@ MODEL_DIR = str(ASSETS)
 BIG = base.BIG
 
 
-def q_inv(a: Any) -> list[Any]:
-    """The inverse of a unit quaternion (w, x, y, z)."""
+def q_inv(a: Sequence[float] | Array) -> list[float]:
+    """Return the inverse of the unit quaternion `a`. Both are in the order (w, x, y, z)."""
     return [a[0], -a[1], -a[2], -a[3]]
 
 
-def q_mult(a: Any, b: Any) -> list[Any]:
-    """The Hamilton product of two quaternions (w, x, y, z)."""
+def q_mult(a: Sequence[float] | Array, b: Sequence[float] | Array) -> list[float]:
+    """Return the Hamilton product of the quaternions `a` and `b`. All are in the order (w, x, y, z)."""
     (aw, ax, ay, az), (bw, bx, by, bz) = a, b
     return [
         aw * bw - ax * bx - ay * by - az * bz,
@@ -49,14 +50,16 @@ class Viewer:
         self.cam = following_camera(env._sim.model)
 
     def loop_once(self) -> None:
+        """Show the env's present state in a window."""
         self.env.render(mode="human")
 
     def get_image(self) -> tuple[bytes, int, int]:
-        """The pixels from the bottom row up, the width and the height."""
+        """Return the bytes of the RGB pixels from the bottom row up, the width and the height."""
         image = self.env.draw()
         return image[::-1].tobytes(), image.shape[1], image.shape[0]
 
     def finish(self) -> None:
+        """Close the window, as the env's `stop_viewer` does."""
         self.env.stop_viewer()
 
 
@@ -71,7 +74,16 @@ def _giving_plain_arrays(method: Callable[..., object]) -> Callable[..., object]
 
 
 class MujocoEnv(base.MujocoEnv):
-    """Draws from the global `np.random` until it is seeded, so that workers made by pickling one env differ."""
+    """rllab's `MujocoEnv`, for subclasses that were written for it. Its constructor ends with `self.reset()`.
+
+    It draws from the global `np.random` until it is seeded, so that workers made by pickling one env differ.
+
+    Args:
+        action_noise: The standard deviation of noise on the controls, as a share of half their range.
+        file_path: The model, in place of `FILE`. It may be a `.mako` template, or a model for MuJoCo 1.31.
+        template_args: What a `.mako` template gets as `opts`.
+        **kwargs: `frame_skip`, `seed` and `keyframe`, as in `rlframe.MujocoEnv`.
+    """
 
     rng: Any = GlobalStream()
     viewer: Viewer | None = None
@@ -86,7 +98,11 @@ class MujocoEnv(base.MujocoEnv):
                 setattr(cls, name, _giving_plain_arrays(own))
 
     def __init__(
-        self, action_noise: float = 0.0, file_path: Any = None, template_args: Any = None, **kwargs: Any
+        self,
+        action_noise: float = 0.0,
+        file_path: Any = None,
+        template_args: Mapping[str, object] | None = None,
+        **kwargs: Any,
     ) -> None:
         self._template_args = template_args
         if robots := fork.robots_among_bases(type(self)):
@@ -105,6 +121,7 @@ class MujocoEnv(base.MujocoEnv):
 
     @property
     def model(self) -> Any:
+        """The model as a `ModelView`, whose arrays are read-only copies. `model.raw` is today's `MjModel`."""
         return ModelView(self._sim, "model")
 
     @model.setter
@@ -113,6 +130,7 @@ class MujocoEnv(base.MujocoEnv):
 
     @property
     def data(self) -> Any:
+        """The state as a `DataView`, whose arrays are read-only copies. `data.raw` is today's `MjData`."""
         return DataView(self._sim, "data")
 
     @data.setter
@@ -127,7 +145,16 @@ class MujocoEnv(base.MujocoEnv):
     def _full_state(self) -> Array:
         return np.concatenate([self._state, self._sim.data.qacc, self._sim.data.ctrl])
 
-    def reset(self, init_state: Any = None, **kwargs: Any) -> Array:
+    def reset(self, init_state: ArrayLike | None = None, **kwargs: Any) -> Array:
+        """Start an episode.
+
+        Args:
+            init_state: The state to start from, as `reset_mujoco` takes it. None draws one.
+            **kwargs: Values for the attributes that `per_member` lists. Other keywords are ignored.
+
+        Returns:
+            The first observation.
+        """
         if self._engine_plan.new_episode:
             self.new_episode(self.rng)
         for name in self._engine_plan.per_member:  # Other keywords, such as MAML's reset_args, are for subclasses.
@@ -139,8 +166,13 @@ class MujocoEnv(base.MujocoEnv):
         self.current_com, self.dcom = self._sim.data.subtree_com[0].copy(), np.zeros(3)
         return plain(self.get_current_obs())
 
-    def reset_mujoco(self, init_state: Any = None) -> None:
-        """Set qpos, qvel, qacc and ctrl: at random, or from a `_full_state` or a `_state`."""
+    def reset_mujoco(self, init_state: ArrayLike | None = None) -> None:
+        """Set `qpos`, `qvel`, `qacc` and `ctrl`. `reset` calls this, and a subclass may override it.
+
+        Args:
+            init_state: Those four joined into one array, or only the first two, in which case `init_qacc` and
+                `init_ctrl` give the others. None draws the first two from `initial_state`.
+        """
         data = self._sim.data
         fields, rest = (data.qpos, data.qvel, data.qacc, data.ctrl), (self.init_qacc, self.init_ctrl)
         if init_state is None:
@@ -153,12 +185,21 @@ class MujocoEnv(base.MujocoEnv):
             field[:] = part
         data.qacc_warmstart[:] = 0
 
-    def forward_dynamics(self, action: Any) -> None:
+    def forward_dynamics(self, action: ArrayLike) -> None:
         super().forward_dynamics(action)
         com = self._sim.data.subtree_com[0].copy()
         self.current_com, self.dcom = com, com - self.current_com
 
     def observe(self, data: Any) -> Array:
+        """Compute rllab's long default observation.
+
+        Args:
+            data: The simulation's state.
+
+        Returns:
+            One flat array of `qpos`, `qvel`, `cinert`, `cvel`, `qfrc_actuator`, `cfrc_ext`, `qfrc_constraint`, each
+            geom's distance to its nearest contact, and the last movement of the centre of mass.
+        """
         distances = self._sim.model.geom_margin.copy()
         for geoms in data.contact.geom.T:
             np.minimum.at(distances, geoms[geoms >= 0], data.contact.dist[geoms >= 0])
@@ -166,27 +207,47 @@ class MujocoEnv(base.MujocoEnv):
         return np.concatenate([data.qpos, data.qvel, data.cinert, data.cvel, *forces, distances, self.dcom], axis=None)
 
     def get_param_values(self) -> None:
-        """Does nothing: a pickle holds the whole env."""
+        """Do nothing and return None. rllab's samplers call this, but a pickle holds the whole env."""
 
-    def set_param_values(self, params: Any) -> None:
-        """Does nothing."""
+    def set_param_values(self, params: object) -> None:
+        """Do nothing with `params`. rllab's samplers call this, but a pickle holds the whole env."""
 
     def release(self) -> None:
-        """Does nothing: the model is freed with the env."""
+        """Do nothing, since the model is freed with the env."""
 
-    def get_viewer(self, *args: Any, **kwargs: Any) -> Viewer:
+    def get_viewer(self, *args: object, **kwargs: object) -> Viewer:
+        """Give the env's viewer, which is made on the first call. `start_viewer` is another name for this.
+
+        Args:
+            *args: Ignored.
+            **kwargs: Ignored.
+
+        Returns:
+            The viewer. From then on the env is drawn through its camera, `viewer.cam`.
+        """
         self.viewer = self.viewer or Viewer(self)
         return self.viewer
 
     start_viewer = get_viewer
 
     def stop_viewer(self) -> None:
+        """Forget the viewer, and free the window and the renderer."""
         self.viewer = None
         base.MujocoEnv.close(self)
 
-    def render(self, close: Any = False, mode: str = "human", **options: Any) -> Array | None:  # type: ignore[override]
+    def render(self, close: bool | str = False, mode: str = "human", **options: Any) -> Array | None:  # type: ignore[override]
+        """Show the env in a window, as rllab did by default, or draw an image of it.
+
+        Args:
+            close: If true, close the window instead. A string here is taken as the `mode`.
+            mode: `"human"` for the window, or `"rgb_array"` for an image.
+            **options: `width`, `height` and `camera`, as `draw` takes them.
+
+        Returns:
+            The image for `"rgb_array"`, and otherwise None.
+        """
         if isinstance(close, str):
-            close, mode = False, close
+            return super().render(close, **options)
         return self.stop_viewer() if close else super().render(mode, **options)  # type: ignore[func-returns-value]
 
     def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:

@@ -1,20 +1,24 @@
 """rllab's decorators, its rollout, and its GymEnv's defaults."""
 
 import math
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import rlframe
 from rlframe.compat import logger
+from rlframe.suites.gym.gym_env import ReadyEnv
 
 T = TypeVar("T")
 
 
 def overrides(method: T) -> T:
+    """Return `method` as it is. In rllab, this decorator checked that a base class has the method too."""
     return method
 
 
-def arg(*args: Any, **kwargs: Any) -> Callable[[T], T]:
+def arg(*args: object, **kwargs: object) -> Callable[[T], T]:
+    """Return a decorator that changes nothing. In rllab, `args` and `kwargs` described an option of a command."""
     return overrides
 
 
@@ -29,28 +33,54 @@ class _Animated(rlframe.ProxyEnv):
 
 
 def rollout(
-    env: Any,
-    agent: Any,
+    env: rlframe.Env,
+    agent: rlframe.Policy,
     max_path_length: float = math.inf,
     animated: bool = False,
     speedup: float = 1,
     always_return_paths: bool = False,
 ) -> dict[str, Any]:
-    """`rlframe.rollout`, with observations and actions flattened as rllab has them."""
+    """Run one episode as `rlframe.rollout` does, and flatten its observations and actions as rllab did.
+
+    Args:
+        env: One env.
+        agent: The policy.
+        max_path_length: The most steps to take. The env's `horizon` applies too.
+        animated: Whether to show each step in a window.
+        speedup: Ignored.
+        always_return_paths: Ignored, since the path is always returned.
+
+    Returns:
+        The episode, as a dict of arrays with one row for each step.
+    """
     path: dict[str, Any] = dict(rlframe.rollout(_Animated(env) if animated else env, agent, max_path_length))
     spaces = {"observations": env.observation_space, "next_observations": env.observation_space}
     return path | {key: space.flatten_n(path[key]) for key, space in (spaces | {"actions": env.action_space}).items()}
 
 
 class GymEnv(rlframe.GymEnv):
-    """As in rllab, it records into the logger's snapshot folder, and not at all if there is none."""
+    """`rlframe.GymEnv` with rllab's defaults: it records by default, if it has a folder to record into.
+
+    Args:
+        env_name: An id such as `"CartPole-v1"`, or an env that is already made.
+        record_video: Whether to film episodes, as MP4 files in `log_dir`. It needs `record_log` and the `video` extra.
+        video_schedule: A function that takes an episode's number, counted from 0, and says whether to film it. The
+            default is a `CappedCubicVideoSchedule`.
+        log_dir: The folder for the log and the videos. The default is `gym_log` in the logger's snapshot folder. With
+            neither, nothing is recorded.
+        record_log: Whether to write each episode's number, return and length to `episodes.csv` in `log_dir`. After a
+            resume, the rows from beyond the checkpoint are replaced.
+        force_reset: If false, it is an error to reset while an unfinished episode is being recorded.
+        seed: Seeds the env at its first `reset`. None draws a seed from the global `np.random`.
+        **kwargs: `library`, `env_kwargs` and keywords for `make`, as in `rlframe.GymEnv`.
+    """
 
     def __init__(
         self,
-        env_name: Any,
+        env_name: str | ReadyEnv,
         record_video: bool = True,
-        video_schedule: Any = None,
-        log_dir: Any = None,
+        video_schedule: Callable[[int], bool] | None = None,
+        log_dir: str | os.PathLike[str] | None = None,
         record_log: bool = True,
         force_reset: bool = True,
         seed: int | None = None,

@@ -24,7 +24,15 @@ def frozen(values: Any) -> Array:
 
 
 class StructView:
-    """The attribute `path` of a simulation, such as ("model", "opt")."""
+    """A part of a simulation, such as `model.opt`, as the first mujoco-py showed it. The env makes these.
+
+    Reading an array gives a read-only copy, and one of one dimension comes as a `Column`. To write a field, assign it
+    whole.
+
+    Args:
+        sim: The env's simulation.
+        *path: The names of the attributes that lead from there to the part, such as `"model", "opt"`.
+    """
 
     _sim: Simulation
     _path: tuple[str, ...]
@@ -60,18 +68,35 @@ class StructView:
 
 
 class DataView(StructView):
+    """What `env.model.data` gives: the fields of today's `MjData`, and `com_subtree` and `qM` by their old names.
+
+    Args:
+        sim: The env's simulation.
+        *path: The name `"data"`.
+    """
+
     @property
     def contact(self) -> list[Any]:
+        """A list with a copy of each present contact."""
         return [copy.copy(contact) for contact in self.raw.contact]
 
     @property
     def obj(self) -> "DataView":
+        """This view itself, for old code that reads `data.obj.ncon` and the like."""
         return self
 
 
 class ModelView(StructView):
+    """What `env.model` gives: the fields of today's `MjModel`, and lists of names such as `body_names`.
+
+    Args:
+        sim: The env's simulation.
+        *path: The name `"model"`.
+    """
+
     @property
     def data(self) -> DataView:
+        """The simulation's state, as a `DataView`."""
         return DataView(self._sim, "data")
 
     @property
@@ -81,9 +106,11 @@ class ModelView(StructView):
         return frozen(self._sim.data.subtree_linvel)
 
     def forward(self) -> None:
+        """Compute the derived fields, such as `xpos`, from the present state. No time passes."""
         state.refresh(self._sim.model, self._sim.data)
 
     def step(self) -> None:
+        """Advance the physics by one of the model's time steps."""
         mujoco.mj_step(self._sim.model, self._sim.data)
 
     def _compute_subtree(self) -> Array:

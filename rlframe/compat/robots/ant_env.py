@@ -8,7 +8,10 @@ from rlframe.compat.robots.walker import Walker
 
 
 class AntEnv(Walker, rlframe.AntEnv, MujocoEnv):
-    """`rlframe.AntEnv` on rllab's MujocoEnv."""
+    """`rlframe.AntEnv` on rllab's `MujocoEnv`.
+
+    Its arguments are those of `rlframe.compat.MujocoEnv`.
+    """
 
     ORI_IND = 3  # Where the torso's quaternion starts in qpos.
 

@@ -4,4 +4,7 @@ from rlframe.compat.robots.walker import Walker
 
 
 class HalfCheetahEnv(Walker, rlframe.HalfCheetahEnv, MujocoEnv):
-    """`rlframe.HalfCheetahEnv` on rllab's MujocoEnv."""
+    """`rlframe.HalfCheetahEnv` on rllab's `MujocoEnv`.
+
+    Its arguments are those of `rlframe.compat.MujocoEnv`.
+    """

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlframe.checkpoint import atomic
 from rlframe.core.checks import Array, finite_array, real
-from rlframe.env.base import Step
+from rlframe.env.base import Env, Step
 from rlframe.env.proxy import RawObservations
 from rlframe.spaces import Box
 from rlframe.suites.gym import saving
-from rlframe.suites.gym.gym_env import GymEnv
+from rlframe.suites.gym.gym_env import GymEnv, ReadyEnv
 from rlframe.wrappers.normalizer import Normalizer
 from rlframe.wrappers.stats import RunningMeanVar
 from rlframe.wrappers.time_limit import TimeLimit
@@ -23,49 +24,110 @@ MIN_VARIANCE = 1e-4
 TRAINING_CLIP, EVALUATION_CLIP = 20.0, 10.0
 
 
-def create_env(env_id: str, args: Any = None, *, seed: int | None = None) -> "BipedalEnv":
-    """One of the two BipedalWalker tasks. It shows a window if `args.render` is true."""
+def create_env(env_id: str, args: object = None, *, seed: int | None = None) -> "BipedalEnv":
+    """Make one of the two BipedalWalker tasks, with standardised observations. It needs the `box2d` extra.
+
+    Args:
+        env_id: `"BipedalWalker-v3"` or `"BipedalWalkerHardcore-v3"`.
+        args: Your program's options, as a dict or an object such as an `argparse.Namespace`. If their `render` is true,
+            each step is shown in a window.
+        seed: Fixes the episodes. Without it, one is drawn from the global `np.random`.
+
+    Returns:
+        The env.
+    """
     if env_id not in ENV_IDS:
         raise ValueError(f"env_id must be {' or '.join(ENV_IDS)}, got {env_id!r}")
     return BipedalEnv(GymEnv(env_id, seed=seed), args)
 
 
 class BipedalEnv(Normalizer):
-    """Standardised float32 observations of shape (1, 24). The task's time limit sets `done`."""
+    """A BipedalWalker whose observations are standardised by running statistics. `create_env` makes one.
+
+    Observations are float32 of shape (1, 24): `(x - mean) / sqrt(max(var, 1e-4))`, clipped to ±20, or to ±10 after
+    `set_training_off()`. The task's time limit sets `done`.
+
+    Args:
+        env: One walker, as a `GymEnv` or as an env of Gymnasium or gym.
+        args: Your program's options, as a dict or an object such as an `argparse.Namespace`. If their `render` is true,
+            each step is shown in a window.
+
+    Attributes:
+        obs_rms: The running mean and variance of the raw observations.
+    """
 
     STATISTICS = ("obs_rms",)
 
-    def __init__(self, env: Any, args: Any = None) -> None:
-        env = GymEnv(env, seed=None) if saving.is_gym_env(env) else env
-        if getattr(env, "nenvs", None) is not None:
+    def __init__(self, env: Env | ReadyEnv, args: object = None) -> None:
+        inner: Any = GymEnv(env, seed=None) if saving.is_gym_env(env) else env
+        if getattr(inner, "nenvs", None) is not None:
             raise TypeError("BipedalEnv wraps one env. For a batch, use EnvBatcher(create_env, (env_id,), n=n).")
-        horizon = getattr(env, "horizon", None)
-        super().__init__(TimeLimit(env, horizon) if horizon else env, observations=True, rewards=False)
+        horizon = getattr(inner, "horizon", None)
+        super().__init__(TimeLimit(inner, horizon) if horizon else inner, observations=True, rewards=False)
         self.args = args
         self.obs_rms = RunningMeanVar(shape=self._obs_shape)
         self.observation_space = Box(-TRAINING_CLIP, TRAINING_CLIP, (1, *self._obs_shape), np.float32)
 
-    def reset(self, *args: Any, **kwargs: Any) -> Array:
+    def reset(self, *args: object, **kwargs: object) -> Array:
+        """Start an episode.
+
+        Args:
+            *args: Positional arguments for the `reset` of the env inside.
+            **kwargs: Keyword arguments for it.
+
+        Returns:
+            The first observation, standardised, of shape (1, 24).
+        """
         return self._shown(super().reset(*args, **kwargs))
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: ArrayLike) -> Step:
+        """Apply one action.
+
+        Args:
+            action: The four motors' commands, of shape (4,) or (1, 4).
+
+        Returns:
+            `(observation, reward, done, info)`, with a standardised observation of shape (1, 24) and the raw reward.
+        """
         observation, reward, done, info = super().step(action)
         return Step(self._shown(observation), reward, done, info)
 
     def get_current_obs(self) -> Array:
         return super().get_current_obs()[None]
 
-    def obs_norm(self, obs: Any) -> Array:
-        """A raw observation as the env would give it now. Nothing is updated."""
+    def obs_norm(self, obs: ArrayLike) -> Array:
+        """Standardise and clip an observation as the env would now. The statistics are not updated.
+
+        Args:
+            obs: One raw observation, or rows of them.
+
+        Returns:
+            A float32 array with one row for each observation.
+        """
         return np.atleast_2d(self._apply_own(obs))
 
     def save_running_average(self, folder: str | os.PathLike[str]) -> None:
+        """Write `obs_rms` to the file `obs_rms_{env_id}.pkl`. `reset_running_stats` is another name for this.
+
+        Args:
+            folder: The folder that gets the file.
+        """
         atomic.write_bytes(self._statistics_file(folder), pickle.dumps(self.obs_rms))
 
     reset_running_stats = save_running_average
 
     def load_running_average(self, folder: str | os.PathLike[str]) -> None:
-        """Use the statistics saved in `folder`, by rlframe or by other code whose object has mean, var and count."""
+        """Replace `obs_rms` by the statistics in the file `obs_rms_{env_id}.pkl`.
+
+        Other code may have written the file, as any object with `mean`, `var` and `count`, even one whose class is
+        gone. It is a pickle, so load only what you trust.
+
+        Args:
+            folder: The folder that holds the file.
+
+        Raises:
+            ValueError: If the file holds no such statistics, or those of another shape.
+        """
         path = self._statistics_file(folder)
         loaded = RunningMeanVar(shape=self._obs_shape)
         with open(path, "rb") as file:

@@ -1,8 +1,10 @@
+"""GymEnv: an env of Gymnasium or gym as one of ours."""
+
 import os
 import pickle
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import gymnasium
 import numpy as np
@@ -11,6 +13,7 @@ from rlframe.core import trees
 from rlframe.core.checks import Array
 from rlframe.core.extras import missing, require
 from rlframe.core.randomness import resolve_seed
+from rlframe.core.trees import Info, Tree
 from rlframe.env.base import TRUNCATED, Env, Step
 from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.rendering.video import DEFAULT_FPS
@@ -22,12 +25,37 @@ from rlframe.suites.gym.recording import CappedCubicVideoSchedule, EpisodeRecord
 from rlframe.suites.gym.spaces import from_gym
 
 
-class GymEnv(Env):
-    """An env of Gymnasium or gym 0.26, by its id or ready-made. It is in `env`.
+class ReadyEnv(Protocol):
+    """An env that Gymnasium or gym 0.26 has made. The two libraries have no base class in common."""
 
-    The time limit is in `horizon`. It sets `done` only below a wrapper that repeats actions or restarts episodes.
-    Further keywords go to `make`, as do those in `env_kwargs`, which is for names that GymEnv has too.
-    See docs/other-suites.md.
+    @property
+    def unwrapped(self) -> object:
+        """The env inside all wrappers."""
+
+
+class GymEnv(Env):
+    """An env of Gymnasium or gym 0.26 as one of ours, which can be wrapped, batched and saved in mid-episode.
+
+    Args:
+        env_name: An id such as `"CartPole-v1"`, or an env that is already made.
+        record_video: Whether to film episodes, as MP4 files in `log_dir`. It needs `record_log` and the `video` extra.
+        video_schedule: A function that takes an episode's number, counted from 0, and says whether to film it. The
+            default is a `CappedCubicVideoSchedule`.
+        log_dir: The folder for the log and the videos. The members of a batch record into subfolders of it.
+        record_log: Whether to write each episode's number, return and length to `episodes.csv` in `log_dir`. After a
+            resume, the rows from beyond the checkpoint are replaced.
+        force_reset: If false, it is an error to reset while an unfinished episode is being recorded.
+        seed: Seeds the env at its first `reset`. The default is 1, so all envs that are given no seed have the same
+            episodes. None draws a seed from the global `np.random`.
+        library: Whose `make` is given the id: `"gymnasium"`, which is the default, or `"gym"`.
+        env_kwargs: Keywords for `make` whose names `GymEnv` has too, such as `{"env_name": "reach-v3"}`.
+        **make_kwargs: Other keywords for `make`, and so for the env's constructor. They can only be given with an id.
+
+    Attributes:
+        env: The library's env, in its wrappers.
+        env_id: The env's id.
+        horizon: The env's time limit, or None. Reaching it does not set `done`, except below a wrapper that repeats
+            actions or restarts episodes.
     """
 
     step_seconds = 3e-5
@@ -47,7 +75,7 @@ class GymEnv(Env):
 
     def __init__(
         self,
-        env_name: Any,
+        env_name: str | ReadyEnv,
         record_video: bool = False,
         video_schedule: Callable[[int], bool] | None = None,
         log_dir: str | os.PathLike[str] | None = None,
@@ -56,8 +84,8 @@ class GymEnv(Env):
         seed: int | None = 1,
         *,
         library: str | None = None,
-        env_kwargs: Mapping[str, Any] | None = None,
-        **make_kwargs: Any,
+        env_kwargs: Mapping[str, object] | None = None,
+        **make_kwargs: object,
     ) -> None:
         if record_video and not (record_log and log_dir is not None):
             raise ValueError("record_video=True needs record_log=True and a log_dir")
@@ -89,11 +117,24 @@ class GymEnv(Env):
             self._recorder = EpisodeRecorder(Path(log_dir).expanduser().absolute(), schedule, fps)
 
     def seed(self, seed: int | None = None) -> None:
+        """Seed the library's env at the next `reset`, and restart the stream of `action_space.sample()` now.
+
+        Args:
+            seed: A whole number that is not negative. None draws one from the global `np.random`.
+        """
         self._next_seed = resolve_seed(seed)
         super().seed(self._next_seed)
 
-    def reset(self, **options: Any) -> Any:
-        """Keywords go to the gym env as its `options`, except `seed`. They may also be given as `options={...}`."""
+    def reset(self, **options: Any) -> Tree:
+        """Start an episode.
+
+        Args:
+            **options: `seed` seeds the env first. Other keywords go to the library's env as its `options`, and may also
+                be given together, as `options={...}`.
+
+        Returns:
+            The first observation. The info that came with it is in `reset_info()`.
+        """
         if (recorder := self._recorder) is not None:
             unfinished = not recorder.over and 0 < recorder.length < (self.horizon or np.inf)
             if unfinished and not self.force_reset:
@@ -107,11 +148,20 @@ class GymEnv(Env):
         self._episode_steps = 0
         return self._observed(observation)
 
-    def reset_info(self) -> dict[str, Any]:
-        """The `info` that the gym env gave with its latest reset."""
+    def reset_info(self) -> Info:
+        """Return a copy of the `info` that the library's env gave with its latest reset."""
         return trees.detached(self._reset_info or {})
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Tree) -> Step:
+        """Apply one action.
+
+        Args:
+            action: An element of `action_space`.
+
+        Returns:
+            `(observation, reward, done, info)`. `done` is true if the library's env has terminated or truncated the
+            episode. If it has only truncated it, `info["TimeLimit.truncated"]` is true.
+        """
         checked = self.action_space.checked("action", action)
         if isinstance(self.action_space, Box):  # An env's results depend on the precision that it is given.
             checked = checked.astype(np.float32 if getattr(action, "dtype", None) == np.float32 else checked.dtype)
@@ -132,18 +182,29 @@ class GymEnv(Env):
             self._recorder.after_step(reward, done, self.horizon, self.draw)
         return Step(self._observed(observation), reward, done, info)
 
-    def get_current_obs(self) -> Any:
+    def get_current_obs(self) -> Tree:
+        """Return a copy of the latest observation, or None before the first reset."""
         return trees.snapshot(self._observation)
 
     def _observed(self, observation: Any) -> Any:
         self._observation = trees.snapshot(observation)
         return trees.snapshot(observation)
 
-    def draw(self, **options: Any) -> Array:
+    def draw(self, **options: object) -> Array:
+        """Draw the env, whatever `render_mode` it was made with.
+
+        Args:
+            **options: For a MuJoCo task, `width`, `height` and `camera`. Other envs draw at their own size, and take no
+                options.
+
+        Returns:
+            An RGB image, as a uint8 array of shape (height, width, 3).
+        """
         self._painter = self._painter or Painter(self.env)
         return self._painter.draw(**options)
 
     def close(self) -> None:
+        """Finish the log and the video of the present episode, and close the library's env."""
         super().close()
         self._painter = None
         if self._recorder is not None:

@@ -15,24 +15,33 @@ LOG_HEADER = "episode,return,length\n"
 
 
 class CappedCubicVideoSchedule(Serializable):
-    """Episodes 0, 1, 8, 27, … below 1000, then every 1000th."""
+    """A `video_schedule` for `GymEnv` that films episodes 0, 1, 8, 27, … below 1000, and then every 1000th."""
 
     def __call__(self, episode: int) -> bool:
+        """Return whether to film the episode with the number `episode`, counted from 0."""
         return round(episode ** (1 / 3)) ** 3 == episode if episode < 1000 else episode % 1000 == 0
 
 
 class FixedIntervalVideoSchedule(Serializable):
-    """Every `interval`th episode, from episode 0."""
+    """A `video_schedule` for `GymEnv` that films at regular intervals, starting with episode 0.
+
+    Args:
+        interval: The number of episodes from one film to the next.
+    """
 
     def __init__(self, interval: int) -> None:
         self.interval = count("interval", interval)
 
     def __call__(self, episode: int) -> bool:
+        """Return whether to film the episode with the number `episode`, counted from 0."""
         return episode % self.interval == 0
 
 
 class NoVideoSchedule(Serializable):
+    """A `video_schedule` for `GymEnv` that films no episode."""
+
     def __call__(self, episode: int) -> bool:
+        """Return False, whatever the number of the `episode`."""
         return False
 
 

@@ -10,7 +10,7 @@ import types
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import mujoco
 
@@ -26,19 +26,29 @@ from rlframe.suites.gym import camera
 from rlframe.suites.gym.fingerprint import same_data
 from rlframe.suites.gym.replay import Journal
 
+E = TypeVar("E")
+State = TypeVar("State")
+
 LIBRARIES = ("gymnasium", "gym")
 SIMULATION, FIELDS = "_rlframe_simulation", "_rlframe_fields"  # Attributes that `prepare` adds to an env.
 ADVICE = "Say how to save it with rlframe.register_gym_state(EnvClass, get_state, set_state)."
 
 _simulations: weakref.WeakKeyDictionary[object, Simulation | None] = weakref.WeakKeyDictionary()  # Of bare envs.
-registered: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], None]]] = {}
+registered: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], object]]] = {}
 
 
-def register_gym_state(env_class: type, get_state: Callable[[Any], Any], set_state: Callable[[Any, Any], None]) -> None:
-    """Say how a gym env of `env_class` is saved: `get_state(env)` gives a picklable value for `set_state(env, value)`.
+def register_gym_state(
+    env_class: type[E], get_state: Callable[[E], State], set_state: Callable[[E, State], object]
+) -> None:
+    """Say how to save a Gymnasium or gym env that has state which its attributes do not show.
 
     On load the env is constructed again, its picklable attributes are restored, and then `set_state` is called.
-    Register in the process that loads, too.
+    Register in the process that loads, too. The workers of a batch are told by themselves.
+
+    Args:
+        env_class: The class of the env inside all wrappers. Its subclasses are saved in the same way.
+        get_state: Takes the env, and returns its state as any value that pickles.
+        set_state: Takes the new env and that value, and puts the env in that state.
     """
     if not (isinstance(env_class, type) and callable(get_state) and callable(set_state)):
         raise TypeError(f"Expected a class and two functions, got {env_class!r}, {get_state!r} and {set_state!r}")
