@@ -16,6 +16,10 @@ class StackedBox(Box):
 
     It tells the layout only. A wrapper may have changed the frames since they were stacked, so compare them before
     taking two for the same. A one-hot code belongs to each frame: `one_hot_dims` is 0, and `frame` has the number.
+
+    Args:
+        frame: The space of one frame.
+        frames: How many there are.
     """
 
     def __init__(self, frame: Box | Discrete, frames: int) -> None:

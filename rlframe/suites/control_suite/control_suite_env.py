@@ -1,10 +1,12 @@
-from typing import Any
+"""The tasks of the DeepMind Control Suite, from pixels or from their state."""
+
+from typing import Any, Literal
 
 import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlframe.core.checks import Array, count, finite_array
+from rlframe.core.checks import Array, count, finite_array, warn
 from rlframe.core.randomness import derive_rng, resolve_seed
 from rlframe.env import clock
 from rlframe.env.base import TRUNCATED, Env, Step, default
@@ -23,9 +25,16 @@ FULL_WIDTH, FULL_HEIGHT = 320, 240  # dm_control's default.
 
 
 class ControlSuiteEnv(Env):
-    """A dm_control task, named "domain-task", seen through camera 0. With `pixels=False`, its state as a vector.
+    """A dm_control task, seen through camera 0 or as its state.
 
-    `max_episode_length` counts the suite's steps, of which each action takes `action_repeat`.
+    Args:
+        env_name: The domain and the task, such as `"cheetah-run"`.
+        seed: Decides the starts and the pixels' noise. Without it, one is drawn from `np.random`.
+        max_episode_length: The time limit, in the suite's steps.
+        bit_depth: How many bits of each pixel are kept, with `pixels=True`.
+        action_repeat: How many of the suite's steps an action lasts. Without it, the domain's usual number.
+        pixels: With `True`, an observation is an image of shape (3, 64, 64) as `preprocess_observation` makes it. With
+            `"uint8"` it is the plain image, and with `False` the task's state as a float32 vector.
     """
 
     shown_by_batch = ("action_repeat", "observation_size", "action_size", "action_range")
@@ -38,7 +47,7 @@ class ControlSuiteEnv(Env):
         bit_depth: int = 5,
         *,
         action_repeat: int | None = None,
-        pixels: bool = True,
+        pixels: bool | Literal["uint8"] = True,
     ) -> None:
         domain, task = split_name(env_name)
         self.env_name = env_name
@@ -46,6 +55,8 @@ class ControlSuiteEnv(Env):
         self.bit_depth = checked_bit_depth(bit_depth)
         repeat = ACTION_REPEATS.get(domain, OTHER_ACTION_REPEAT) if action_repeat is None else action_repeat
         self.action_repeat = count("action_repeat", repeat)
+        if isinstance(pixels, str) and pixels != "uint8":
+            warn(f"pixels should be True, False or 'uint8', got {pixels!r}: it is taken as {bool(pixels)}")
         self.pixels = pixels
         self.step_seconds = 1e-2 if pixels else 2e-4
         seed = resolve_seed(seed)
@@ -53,7 +64,9 @@ class ControlSuiteEnv(Env):
         self._suite = SuiteTask(domain, task, seed)
         actions = self._suite.env.action_spec()
         self.action_space = Box(actions.minimum, actions.maximum, actions.shape)
-        if pixels:
+        if pixels == "uint8":
+            self.observation_space = Box(0, 255, (3, IMAGE_SIZE, IMAGE_SIZE), np.uint8)
+        elif pixels:
             self.observation_space = Box(-0.5, 0.5, (3, IMAGE_SIZE, IMAGE_SIZE), np.float32)
         else:
             size = sum(int(np.prod(part.shape)) for part in self._suite.env.observation_spec().values())
@@ -82,13 +95,16 @@ class ControlSuiteEnv(Env):
 
     @default
     def action_size(self) -> int:
+        """The length of an action."""
         return self.action_space.flat_dim
 
     @default
     def action_range(self) -> tuple[float, float]:
+        """The least and the greatest value in an action."""
         return float(self.action_space.low.min()), float(self.action_space.high.max())
 
     def sample_random_action(self) -> Array:
+        """An action that is drawn uniformly from the action space."""
         return self.action_space.sample()
 
     def seed(self, seed: int | None = None) -> None:
@@ -125,7 +141,7 @@ class ControlSuiteEnv(Env):
         return self._observation.copy()
 
     def get_original_frame(self) -> Array:
-        """The full-size frame, (3, 240, 320), preprocessed as observations are. The env's stream does not advance."""
+        """The full-size frame, (3, 240, 320), in the form of the observations. The env's stream does not advance."""
         return self._preprocessed(self.draw(), derive_rng(self.rng, purpose=4))
 
     def draw(self, width: int = FULL_WIDTH, height: int = FULL_HEIGHT, camera: int | str = 0) -> Array:
@@ -149,4 +165,5 @@ class ControlSuiteEnv(Env):
         return self._observation.copy()
 
     def _preprocessed(self, image: Array, rng: np.random.Generator) -> Array:
-        return preprocess_observation(np.ascontiguousarray(image.transpose(2, 0, 1)), self.bit_depth, rng)
+        planes = np.ascontiguousarray(image.transpose(2, 0, 1))
+        return planes if self.pixels == "uint8" else preprocess_observation(planes, self.bit_depth, rng)
