@@ -18,7 +18,7 @@ from rlframe.env.proxy import ProxyEnv
 from rlframe.log import Log
 from rlframe.physics.protocol import Physics
 from rlframe.rendering import RenderError
-from rlframe.replay import SimpleReplayBuffer
+from rlframe.replay import PrioritizedReplayBuffer, SimpleReplayBuffer
 from rlframe.sampling.rollout import rollout
 from rlframe.sampling.sampler import Sampler
 from rlframe.serializable import SaveError, Serializable, names, register_saver
@@ -102,6 +102,7 @@ __all__ = [
     "PointGatherEnv",
     "PointMazeEnv",
     "Policy",
+    "PrioritizedReplayBuffer",
     "Product",
     "ProxyEnv",
     "RandomSearch",

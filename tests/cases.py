@@ -114,6 +114,15 @@ def nested_sampler():
     return rl.Sampler(env, first_choice, rl.SimpleReplayBuffer(env.spec, 20))
 
 
+def prioritized_sampler(env):
+    env = rl.FrameStack(env, 3)
+    return rl.Sampler(env, first_values, rl.PrioritizedReplayBuffer(env.spec, 50), max_path_length=5)
+
+
+def first_values(stacks):
+    return stacks[..., -1, :3]
+
+
 def first_choice(observation):
     return 0
 
@@ -122,6 +131,7 @@ OTHERS = {
     "Sampler": lambda: sampler(full_stack(rl.HopperEnv()), store_raw=True),
     "Sampler-batch": lambda: sampler(full_stack(hoppers(auto_reset=True))),
     "Sampler-nested": nested_sampler,
+    "Sampler-prioritized": lambda: prioritized_sampler(hoppers(auto_reset=True)),
     "RandomSearch": lambda: rl.RandomSearch("hopper"),
     "to_gymnasium": lambda: gymnasium.make("rlframe/Hopper-v0", max_episode_steps=6),
     "to_gymnasium-batch": lambda: rl.to_gymnasium(hoppers()),
@@ -144,6 +154,11 @@ def carry_on(subject, steps=40):
     """All that `subject` produces next."""
     if isinstance(subject, rl.Env):
         return play(subject, steps)
+    if isinstance(subject, rl.Sampler) and isinstance(subject.pool, rl.PrioritizedReplayBuffer):
+        before = subject.pool.random_batch(8) if len(subject.pool) else []
+        returns, batch = subject.sample(steps + 3), subject.pool.random_batch(8, n_step=3)
+        subject.pool.update_priorities(batch["indices"], 3 * np.abs(batch["rewards"]))
+        return [before, returns, batch, subject.pool.random_batch(8), subject.pool.as_arrays()]
     if isinstance(subject, rl.Sampler):
         return [subject.sample(steps + 3), subject.pool.random_batch(8), subject.pool.as_arrays(), subject.total_steps]
     if isinstance(subject, rl.RandomSearch):

@@ -1,5 +1,6 @@
-"""A replay buffer that stores each observation once."""
+"""Replay buffers that store each observation once."""
 
 from rlframe.replay.buffer import SimpleReplayBuffer
+from rlframe.replay.prioritized import PrioritizedReplayBuffer
 
-__all__ = ["SimpleReplayBuffer"]
+__all__ = ["PrioritizedReplayBuffer", "SimpleReplayBuffer"]

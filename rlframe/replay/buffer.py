@@ -1,236 +1,216 @@
-import math
-from collections.abc import Mapping
-from typing import Any
+"""The replay buffer, with the ways in which transitions come out of it."""
+
+import weakref
+from collections.abc import Iterator
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rlframe.core import machine, trees
-from rlframe.core.checks import Array, count, row_mask
-from rlframe.core.randomness import make_rng, overwrite_rng
-from rlframe.replay.chain import ObservationChain
-from rlframe.replay.fields import Field, NotOneHot, field_for, observation_field, selected
-from rlframe.serializable import PartlyFilled, Serializable
+from rlframe.core import trees
+from rlframe.core.checks import Array, all_true, count, real
+from rlframe.core.trees import Tree
+from rlframe.env.protocols import Path
+from rlframe.replay.episodes import EpisodeReader
+from rlframe.replay.fields import (
+    as_array,
+)
+from rlframe.replay.store import TransitionStore
 
-STANDARD = ("observations", "actions", "rewards", "dones", "next_observations")
-ARGUMENTS = ("observation", "action", "reward", "done", "next_observation", "truncated", "mask")
+Transitions: TypeAlias = dict[str, Tree]
+"""`observations`, `actions`, `rewards`, `dones`, `next_observations` and the extra fields, a row per transition."""
+
 REJECTION_ROUNDS = 8
-
-_DONE, _TRUNCATED = Field("done", (), bool), Field("truncated", (), bool)
-
-
-class TooLarge(ValueError, MemoryError):
-    """A buffer would not fit in this machine's memory."""
+LONG_SEQUENCE = 1000  # For longer ones it is quicker to measure every episode than to walk along a few.
 
 
-class SimpleReplayBuffer(Serializable):
-    """The newest `max_replay_buffer_size` transitions, sampled uniformly.
+class NotStored(ValueError, IndexError):
+    """An index names a transition that the buffer does not hold."""
 
-    Values are stored as float32 and `dones` as uint8, unless `dtypes` says otherwise or the space is uint8.
-    `extra_fields` maps more names to `(shape, dtype)`. A transition that is refused leaves the buffer as it was.
+
+class SimpleReplayBuffer(TransitionStore):
+    """The newest transitions, sampled uniformly. A transition that is refused leaves the buffer as it was.
+
+    Each observation is stored once, and so is each frame of a `FrameStack`. Values are stored as float32, and `dones`
+    as uint8. A space keeps its own type if that is uint8, or if it has whole numbers that float32 would round.
+
+    Args:
+        env_spec: The spaces of observations and actions, usually `env.spec`.
+        max_replay_buffer_size: How many transitions it holds. It may be written `1e6`.
+        dtypes: Other types for some fields, such as `{"actions": "int64"}`.
+        extra_fields: More values that each transition has, such as `{"log_prob": ((), "float32")}`: a shape and a type
+            for each name.
+        seed: Decides the samples. Without it, one is drawn from `np.random`.
+
+    Raises:
+        ValueError: If the full buffer would not fit in this machine's memory.
     """
 
-    def __init__(
-        self,
-        env_spec: Any,
-        max_replay_buffer_size: float,
-        *,
-        dtypes: Mapping[str, Any] | None = None,
-        extra_fields: Mapping[str, tuple[Any, Any]] | None = None,
-        seed: int | None = None,
-    ) -> None:
-        if not (hasattr(env_spec, "observation_space") and hasattr(env_spec, "action_space")):
-            raise TypeError(f"env_spec must be an EnvSpec, such as env.spec, got {env_spec!r}")
-        self.max_replay_buffer_size = capacity = count("max_replay_buffer_size", max_replay_buffer_size)
-        self.extra_fields = dict(extra_fields or {})
-        dtypes = _checked_layout(dict(dtypes or {}), self.extra_fields)
-        self._observation = observation_field(env_spec.observation_space, dtypes.get("observations"))
-        self._fields = {
-            "actions": field_for("action", env_spec.action_space, dtypes.get("actions")),
-            "rewards": Field("reward", (), dtypes.get("rewards", np.float32)),
-            "dones": Field("done", (), dtypes.get("dones", np.uint8)),
-            **{name: Field(name, shape, dtypes.get(name, kind)) for name, (shape, kind) in self.extra_fields.items()},
-        }
-        row_bytes = 4 + sum(math.prod(f.shape) * f.dtype.itemsize for f in (self._observation, *self._fields.values()))
-        if capacity * row_bytes > machine.usable_memory():
-            raise TooLarge(
-                f"max_replay_buffer_size={capacity} would need {capacity * row_bytes / 1e9:,.1f} GB ({row_bytes} bytes "
-                f"per transition), and this machine's memory is {machine.usable_memory() / 1e9:,.1f} GB"
-            )
-        self.rng = make_rng(seed)
-        self._chain = ObservationChain(capacity, self._observation.shape, self._observation.dtype)
-        self._columns = {name: np.zeros((capacity, *f.shape), f.dtype) for name, f in self._fields.items()}
+    def random_batch(
+        self, batch_size: int, *, n_step: int | None = None, gamma: float = 0.99, with_indices: bool = False
+    ) -> Transitions:
+        """Draw transitions uniformly, with replacement.
 
-    @property
-    def size(self) -> int:
-        return self._chain.size
+        Args:
+            batch_size: How many to draw.
+            n_step: Go up to this many steps from each. `rewards` are then discounted sums, `next_observations` and
+                `dones` are those of the last step taken, and `discounts` is `gamma` to the number of steps. A sum stops
+                early at the end of its episode, at a time limit and at its member's newest transition.
+            gamma: The discount, for `n_step`.
+            with_indices: Whether to add `indices`, for `get`.
 
-    def __len__(self) -> int:
-        return self._chain.size
+        Returns:
+            `observations`, `actions`, `rewards`, `dones`, `next_observations` and the extra fields, each with
+            `batch_size` rows. `Dict` and `Product` values keep their structure.
 
-    @property
-    def nbytes(self) -> int:
-        """The bytes of all arrays, at full capacity. The system hands out that memory as rows are filled."""
-        return self._chain.nbytes + sum(column.nbytes for column in self._columns.values())
+        Raises:
+            ValueError: If the buffer is empty, or an extra field has a name that this call adds.
+        """
+        batch_size = count("batch_size", batch_size)
+        if n_step is None and not with_indices:
+            return self._gathered(self._random_rows(batch_size))
+        n_step, gamma = self._checked_request(n_step, gamma, with_indices)
+        return self._batch(self._random_rows(batch_size), n_step, gamma, with_indices)
 
-    def seed(self, seed: int | None = None) -> None:
-        self.rng = overwrite_rng(self.rng, make_rng(seed))
+    def get(self, indices: ArrayLike, *, n_step: int | None = None, gamma: float = 0.99) -> Transitions:
+        """The transitions with these indices.
 
-    def add_sample(
-        self,
-        observation: Any,
-        action: Any,
-        reward: Any,
-        done: Any,
-        next_observation: Any,
-        truncated: Any = False,
-        **extra: Any,
-    ) -> None:
-        """Add one transition. A `truncated` one ends its episode, and is stored as not done."""
-        fields, columns = self._fields, self._columns
-        action, reward = fields["actions"].encode(action), fields["rewards"].encode(reward)
-        if type(done) is not bool or type(truncated) is not bool:
-            done, truncated = bool(_DONE.encode(done)), bool(_TRUNCATED.encode(truncated))
-        if extra or self.extra_fields:
-            self._require_extra_fields(extra)
-            extra = {name: fields[name].encode(value) for name, value in extra.items()}
-        row = self._chain.append(*self._encoded(observation, next_observation, ()), done or truncated)
-        columns["actions"][row] = action
-        columns["rewards"][row] = reward
-        columns["dones"][row] = 1 if done and not truncated else 0
-        for name, value in extra.items():
-            columns[name][row] = value
+        Args:
+            indices: From `random_batch` or `stored_indices`. A transition's index is the number of those that were
+                added before it, so it never comes to mean another.
+            n_step: As in `random_batch`.
+            gamma: The discount, for `n_step`.
 
-    def add_samples(
-        self,
-        observation: Any,
-        action: Any,
-        reward: Any,
-        done: Any,
-        next_observation: Any,
-        truncated: Any = False,
-        mask: Any = None,
-        **extra: Any,
-    ) -> None:
-        """Add one step of a batch: row i continues member i. Only the rows in `mask` are added, or looked at."""
-        n = _row_count(reward)
-        members = np.arange(n) if mask is None else row_mask("mask", mask, n).nonzero()[0]
-        given = dict(zip(ARGUMENTS, (observation, action, reward, done, next_observation, truncated), strict=False))
-        self._add_rows(given, extra, n, members)
+        Returns:
+            The form of `random_batch`, with the shape of `indices` in place of the batch's axis.
 
-    def add_path(self, path: Mapping[str, Any]) -> None:
-        """Add an episode as `rollout` gives it. Extra fields are looked for in it, and in its two dicts of infos."""
-        if missing := [key for key in STANDARD if key not in path]:
-            raise ValueError(f"path must have the keys {', '.join(STANDARD)}, but lacks {', '.join(missing)}")
-        given = dict(zip(ARGUMENTS, (*(path[key] for key in STANDARD), path.get("truncated", False)), strict=False))
-        found = {**path.get("env_infos", {}), **path.get("agent_infos", {}), **path}
-        extra = {name: found[name] for name in self.extra_fields if name in found}
-        self._add_rows(given, extra, _row_count(path["rewards"]), None)
+        Raises:
+            IndexError: If one has been overwritten, or has not been added.
+        """
+        numbers, (n_step, gamma) = self._checked_indices(indices), self._checked_request(n_step, gamma, False)
+        if (gone := numbers[numbers < self._chain.oldest]).size:
+            raise NotStored(f"The transition with index {gone[0]} has been overwritten: {self._stored_range()}")
+        return _reshaped(self._batch(numbers.ravel() % self._chain.capacity, n_step, gamma, False), numbers.shape)
 
-    def terminate_episode(self) -> None:
-        """Say that the next transitions start new episodes. Needed only if they start just where these ended."""
-        self._chain.end_episodes()
+    def stored_indices(self) -> range:
+        """The indices of the transitions that it holds, oldest first."""
+        return range(self._chain.oldest, self._chain.total)
 
-    def random_batch(self, batch_size: int) -> dict[str, Any]:
-        return self._gathered(self._random_rows(count("batch_size", batch_size)))
+    def random_sequences(self, batch_size: int, length: int) -> Transitions:
+        """Draw runs of transitions uniformly, each within one episode of one member.
 
-    def random_sequences(self, batch_size: int, length: int) -> dict[str, Any]:
-        """Runs of `length` transitions, each within one episode of one member, as (batch_size, length, …) arrays."""
-        batch_size, length = count("batch_size", batch_size), count("length", length)
+        Args:
+            batch_size: How many runs to draw.
+            length: How many transitions each has.
+
+        Returns:
+            The fields of `random_batch`, with the leading axes `(batch_size, length)`.
+
+        Raises:
+            ValueError: If no episode is that long.
+        """
+        batch_size, length, chain = count("batch_size", batch_size), count("length", length), self._chain
+        steps_left = chain.episode_ends()[1] if length > LONG_SEQUENCE else None
         starts = np.zeros(0, np.intp)
         for _ in range(REJECTION_ROUNDS):
             if len(starts) < batch_size:
-                starts = np.append(starts, self._chain.run_starts(self._random_rows(2 * batch_size), length))
+                rows = self._random_rows(2 * batch_size)
+                fitting = chain.run_starts(rows, length) if steps_left is None else rows[steps_left[rows] >= length - 1]
+                starts = np.append(starts, fitting)
         if len(starts) < batch_size:  # They are rare, so list them all.
-            possible = self._chain.run_starts(np.arange(self.size), length)
+            possible = ((chain.episode_ends()[1] if steps_left is None else steps_left) >= length - 1).nonzero()[0]
             if not len(possible):
                 raise ValueError(f"No episode in the buffer has length={length} transitions in a row")
             starts = self.rng.choice(possible, batch_size)
-        flat = self._gathered(self._chain.runs(starts[:batch_size], length).ravel())
-        return trees.map_leaves(lambda leaf: leaf.reshape(batch_size, length, *leaf.shape[1:]), flat)
+        return _reshaped(self._gathered(chain.runs(starts[:batch_size], length).ravel()), (batch_size, length))
 
-    def as_arrays(self) -> dict[str, Any]:
-        """Everything, oldest first, in the form of `random_batch`."""
-        chain = self._chain
-        return self._gathered(np.arange(chain.total - chain.size, chain.total) % chain.capacity)
+    def episodes(self) -> Iterator[Path]:
+        """The stored episodes, also unfinished and partly overwritten ones, in the order in which they begin.
+
+        They are those that it holds at this call, so you may add to the buffer while you go through them.
+
+        Returns:
+            An iterator of paths as `rollout` gives them, in the stored types. The last step of each has `dones` set,
+            and also `truncated` unless the task ended there. Extra fields are in `agent_infos`.
+        """
+        reader = EpisodeReader(self._chain.episodes(), self._path)
+        self._readers = weakref.WeakSet([*(self._readers or ()), reader])
+        return reader
+
+    def as_arrays(self) -> Transitions:
+        """Everything that it holds, oldest first, in the form of `random_batch`."""
+        return self._gathered(np.arange(self._chain.oldest, self._chain.total) % self._chain.capacity)
 
     def _random_rows(self, n: int) -> Array:
-        if not self._chain.total:
-            raise ValueError("Cannot sample from an empty buffer")
+        self._require_transitions()
         return self.rng.integers(self._chain.size, size=n)
 
-    def _gathered(self, rows: Array) -> dict[str, Any]:
-        batch = {"observations": self._observation.decode(self._chain.rows.take(rows, axis=0))}
-        for name, column in self._columns.items():
-            batch[name] = self._fields[name].decode(column.take(rows, axis=0))
-        batch["next_observations"] = self._observation.decode(self._chain.next_observations(rows))
+    def _batch(self, rows: Array, n_step: int | None, gamma: float, with_indices: bool) -> Transitions:
+        if n_step is None:
+            batch = self._gathered(rows)
+        else:
+            rewards = self._columns["rewards"]
+            sums, last, discounts = self._chain.discounted_sums(rewards, rows, n_step, gamma)
+            kind, dones = np.promote_types(rewards.dtype, np.float32), self._columns["dones"].take(last)
+            batch = self._gathered(rows, last, rewards=sums.astype(kind), dones=dones)
+            batch["discounts"] = discounts.astype(kind)
+        if with_indices:
+            batch["indices"] = self._chain.numbers(rows)
         return batch
 
-    def _add_rows(self, given: dict[str, Any], extra: dict[str, Any], n: int, members: Array | None) -> None:
-        self._require_extra_fields(extra)
-        if np.ndim(given["truncated"]) == 0:
-            given["truncated"] = np.full(n, given["truncated"])
-        batch = (n if members is None else len(members),)
-        chosen = {name: selected(name, v, None if batch == (n,) else members, n) for name, v in (given | extra).items()}
-        if not batch[0]:
-            return
-        done, truncated = _DONE.encode(chosen["done"], batch), _TRUNCATED.encode(chosen["truncated"], batch)
-        values = {"actions": chosen["action"], "rewards": chosen["reward"], "dones": done & ~truncated}
-        values = {
-            name: self._fields[name].encode(v, batch) for name, v in (values | {k: chosen[k] for k in extra}).items()
+    def _gathered(self, rows: Array, last: Array | None = None, **known: Array) -> Transitions:
+        """The transitions in `rows`, but for the `known` fields, and with the next observations of the rows `last`."""
+        observations = self._chain.rows.take(rows, axis=0)
+        next_observations = self._chain.next_observations(rows if last is None else last)
+        if self._frames is not None:
+            observations, next_observations = map(self._frames.unpack, (observations, next_observations))
+        batch = {"observations": self._observation.decode(observations)}
+        for name, column in self._columns.items():
+            batch[name] = known[name] if name in known else self._fields[name].decode(column.take(rows, axis=0))
+        batch["next_observations"] = self._observation.decode(next_observations)
+        return batch
+
+    def _path(self, numbers: Array) -> Path:
+        found = self._gathered(numbers % self._chain.capacity)
+        last_step = numbers == numbers[-1]
+        return {
+            "observations": found["observations"],
+            "actions": found["actions"],
+            "rewards": found["rewards"],
+            "next_observations": found["next_observations"],
+            "dones": last_step,
+            "truncated": last_step & (found["dones"] == 0),
+            "agent_infos": {name: found[name] for name in self.extra_fields},
+            "env_infos": {},
         }
-        observations, next_observations = self._encoded(chosen["observation"], chosen["next_observation"], batch)
-        capacity = self._chain.capacity
-        for stop in range(batch[0] % capacity or capacity, batch[0] + 1, capacity):  # Once, unless they overfill it.
-            part = slice(max(0, stop - capacity), stop)
-            owners = None if members is None else members[part]
-            rows = self._chain.extend(observations[part], next_observations[part], (done | truncated)[part], owners)
-            for name, column in self._columns.items():
-                column[rows] = values[name][part]
 
-    def _encoded(self, observation: Any, next_observation: Any, batch: tuple[int, ...]) -> tuple[Any, Any]:
-        """Call this after all other checks: it may change how observations are stored."""
-        field = self._observation
-        try:
-            return field.encode(observation, batch), _encoded_as_next(field, next_observation, batch)
-        except NotOneHot:  # A mixture of skills, say. Store them whole from now on.
-            rows = field.whole.encode(observation, batch), _encoded_as_next(field.whole, next_observation, batch)
-            self._chain.convert(field.decode)
-            self._observation = field.whole
-            return rows
+    def _checked_request(self, n_step: int | None, gamma: float, with_indices: bool) -> tuple[int | None, float]:
+        if with_indices:
+            self._require_free_name("indices", "with_indices=True")
+        if n_step is None:
+            return None, gamma
+        self._require_free_name("discounts", "n_step")
+        return count("n_step", n_step), real("gamma", gamma, 0, 1)
 
-    def _require_extra_fields(self, extra: dict[str, Any]) -> None:
-        if unknown := extra.keys() - self.extra_fields.keys():
-            raise ValueError(f"Unknown field {', '.join(sorted(unknown))}: extra_fields has {list(self.extra_fields)}")
-        if missing := self.extra_fields.keys() - extra.keys():
-            raise ValueError(f"Missing field {', '.join(sorted(missing))}, which extra_fields lists")
+    def _checked_indices(self, indices: ArrayLike) -> Array:
+        numbers = as_array(indices)
+        if numbers.dtype.kind not in "iu" and numbers.size:
+            raise TypeError(f"indices must be integers, as random_batch gives them, got {numbers.dtype}")
+        if not all_true(known := (numbers >= 0) & (numbers < self._chain.total)):
+            raise NotStored(f"No transition has had the index {numbers[~known][0]}: {self._stored_range()}")
+        return numbers.astype(np.int64, copy=False)
 
-    def _compacted(self, state: dict[str, Any]) -> dict[str, Any]:
-        return state | {"_columns": {name: PartlyFilled(column, self.size) for name, column in self._columns.items()}}
+    def _stored_range(self) -> str:
+        return f"an index counts all that were ever added, and stored_indices() is {self.stored_indices()}"
 
+    def _require_transitions(self) -> None:
+        if not self._chain.total:
+            raise ValueError("Cannot sample from an empty buffer")
 
-def _encoded_as_next(field: Any, value: Any, batch: tuple[int, ...]) -> Any:
-    try:
-        return field.encode(value, batch)
-    except (ValueError, TypeError) as error:
-        raise type(error)(f"next_{error}" if str(error).startswith("observation") else str(error)) from None
+    def _require_free_name(self, name: str, cause: str) -> None:
+        if name in self.extra_fields:
+            raise ValueError(f"{cause} adds {name!r} to the batch, and an extra field has that name: rename the field")
 
 
-def _row_count(rewards: Any) -> int:
-    if not np.ndim(rewards):
-        raise ValueError(f"reward must have one row per transition, got {rewards!r}")
-    return len(rewards)
-
-
-def _checked_layout(dtypes: dict[str, Any], extra_fields: dict[str, Any]) -> dict[str, Any]:
-    for name, layout in extra_fields.items():
-        if name in STANDARD + ARGUMENTS:
-            raise ValueError(f"extra_fields cannot have the name {name!r}, which the buffer uses itself")
-        if not (isinstance(layout, tuple | list) and len(layout) == 2):
-            raise ValueError(f"extra_fields[{name!r}] must be (shape, dtype), such as ((), 'float32'), got {layout!r}")
-    if unknown := dtypes.keys() - {*STANDARD, *extra_fields}:
-        raise ValueError(f"dtypes has {sorted(unknown)}, but the fields are {[*STANDARD, *extra_fields]}")
-    if "next_observations" in dtypes:
-        kind = dtypes.setdefault("observations", dtypes["next_observations"])
-        if np.dtype(kind) != np.dtype(dtypes["next_observations"]):
-            raise ValueError("dtypes must give observations and next_observations one type: each is stored once")
-    return dtypes
+def _reshaped(flat: Transitions, axes: tuple[int, ...]) -> Transitions:
+    return trees.map_leaves(lambda leaf: leaf.reshape((*axes, *leaf.shape[1:])), flat)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.core.checks import Array
+from rlframe.core.checks import Array, any_true
 from rlframe.serializable import PartlyFilled, Serializable
 
 CLOSED = -1
@@ -33,6 +33,15 @@ class ObservationChain(Serializable):
     @property
     def size(self) -> int:
         return min(self.total, self.capacity)
+
+    @property
+    def oldest(self) -> int:
+        """The number of the oldest transition that is stored."""
+        return self.total - self.size
+
+    def numbers(self, rows: Array) -> Array:
+        """The numbers of the transitions in `rows`."""
+        return (rows - self.oldest) % self.capacity + self.oldest
 
     @property
     def nbytes(self) -> int:
@@ -90,6 +99,12 @@ class ObservationChain(Serializable):
         self.links[previous_rows[same]] = rows[alive[same]]
         self.free_slots += slots[same].tolist()
 
+    def reached(self, members: Array) -> list[Array | None]:
+        """The next observation of each member's last transition, if one more of each can continue from it."""
+        oldest_kept = max(0, self.total + len(members) - self.capacity)
+        latest = (self.latest.item(member) if member < len(self.latest) else CLOSED for member in members.tolist())
+        return [self.spare[~self.links.item(t % self.capacity)] if t >= oldest_kept else None for t in latest]
+
     def _take_slots(self, n: int) -> list[int]:
         kept = max(0, len(self.free_slots) - n)
         slots = self.free_slots[kept:]
@@ -120,6 +135,35 @@ class ObservationChain(Serializable):
             reached = self.links.take(reached)
             starts, reached = starts[reached >= 0], reached[reached >= 0]
         return starts
+
+    def episode_ends(self) -> tuple[Array, Array]:
+        """For every row, the last row of its episode, and how many steps lead there."""
+        links = self.links[: self.size]
+        ends, steps = np.where(links < 0, np.arange(self.size), links), (links >= 0).astype(np.intp)
+        while (further := steps.take(ends)).any():  # Each round doubles how far a row has looked.
+            ends, steps = ends.take(ends), steps + further
+        return ends, steps
+
+    def episodes(self) -> list[Array]:
+        """The numbers of each episode's transitions, in the order in which the episodes' stored parts begin."""
+        if not self.total:
+            return []
+        ends = self.episode_ends()[0].take(np.arange(self.oldest, self.total) % self.capacity)
+        order = ends.argsort(kind="stable")
+        episodes = np.split(order + self.oldest, np.diff(ends.take(order)).nonzero()[0] + 1)
+        return sorted(episodes, key=lambda numbers: numbers.item(0))
+
+    def discounted_sums(self, values: Array, rows: Array, n: int, gamma: float) -> tuple[Array, Array, Array]:
+        """Up to `n` steps from each of `rows`: the discounted sum of `values`, its last row, and gamma ** steps."""
+        sums, discounts = values.take(rows).astype(np.float64), np.full(len(rows), gamma)
+        for step in range(1, n):
+            following = self.links.take(rows)
+            if not any_true(goes_on := following >= 0):
+                break
+            rows = np.where(goes_on, following, rows)
+            sums += values.take(rows) * (discounts * goes_on)
+            discounts[goes_on] = gamma ** (step + 1)
+        return sums, rows, discounts
 
     def runs(self, starts: Array, length: int) -> Array:
         rows = [starts]

@@ -1,18 +1,26 @@
 """How the values of one field are checked, stored as rows of an array, and given back."""
 
 import math
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from rlframe.core import trees
 from rlframe.core.checks import FLOAT64, Array
 from rlframe.serializable import Serializable
-from rlframe.spaces import Box, Dict, Product, Space
+from rlframe.spaces import Box, Dict, Discrete, Product, Space
+
+ExtraFields: TypeAlias = Mapping[str, tuple[int | Sequence[int], DTypeLike]]
+"""The shape and the dtype of each further value that a transition has, by name."""
 
 
 class Field(Serializable):
     """Arrays of one shape. A stored row has `shape` and `dtype`."""
+
+    may_round = True
+    """False for whole numbers in a floating type that does not hold them all."""
 
     def __init__(self, name: str, shape: Any, dtype: Any) -> None:
         self.name = name
@@ -34,7 +42,7 @@ class Field(Serializable):
             given = given.reshape(batch)
         if given.dtype is not FLOAT64 and given.dtype.kind not in "biuf":
             raise TypeError(f"{self.name} must be numbers, got {value!r}")
-        if not self.is_float:
+        if not (self.is_float and self.may_round):
             return given if given.dtype == self.dtype else self._exact_cast(given)
         try:
             stored = given.astype(self.dtype)
@@ -49,14 +57,17 @@ class Field(Serializable):
 
     def _array(self, value: Any) -> Array:
         try:
-            return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+            return as_array(value)
         except ValueError:
             raise ValueError(f"{self.name} must have shape {self.shape}, got {value!r}") from None
 
     def _exact_cast(self, given: Array) -> Array:
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             stored = given.astype(self.dtype)
-        if not (stored == given).all():
+            is_exact = (stored == given).all()
+            if self.is_float:  # Comparing integers with floats rounds both, so the way back is checked too.
+                is_exact = is_exact and np.isfinite(stored).all() and (stored.astype(given.dtype) == given).all()
+        if not is_exact:
             raise ValueError(f"{self.name} would lose information as {self.dtype}: got {given}")
         return stored
 
@@ -114,12 +125,41 @@ class NestedField(Serializable):
 
 
 def field_for(name: str, space: Space, dtype: Any) -> Any:
-    """The field for elements of `space`. Without `dtype` they are float32, or uint8 if the space is."""
+    """The field for elements of `space`.
+
+    Without `dtype` they are float32. A space keeps its own type if that is uint8, or if float32 would round its
+    whole numbers.
+    """
     if isinstance(space, Dict | Product):
         return NestedField(name, space, dtype)
     if dtype is None:
-        dtype = np.uint8 if getattr(space, "dtype", None) == np.uint8 else np.float32
-    return Field(name, getattr(space, "shape", (space.flat_dim,)), dtype)
+        own = getattr(space, "dtype", None)
+        dtype = own if own == np.uint8 or _rounds(space, np.dtype(np.float32)) else np.float32
+    field = Field(name, getattr(space, "shape", (space.flat_dim,)), dtype)
+    if _rounds(space, field.dtype):
+        field.may_round, field.largest = False, -1.0
+    return field
+
+
+def _rounds(space: Space, dtype: np.dtype) -> bool:
+    """Whether `space` has whole numbers that the floating type `dtype` would round."""
+    if isinstance(space, Discrete):
+        least, greatest = space.start, space.start + space.n - 1
+    elif isinstance(space, Box) and space.dtype.kind in "iu" and space.flat_dim:
+        least, greatest = int(space.low.min()), int(space.high.max())
+    else:
+        return False
+    return dtype.kind == "f" and max(-least, greatest) > 2 ** (np.finfo(dtype).nmant + 1)
+
+
+def row_type(field: Field | OneHotField | NestedField) -> np.dtype:
+    """The shape and the dtype of a stored row, as one."""
+    return np.dtype((field.dtype, field.shape))
+
+
+def as_array(value: Any) -> Array:
+    """`value`, which may be a tensor, as an array."""
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
 
 
 def observation_field(space: Space, dtype: Any) -> Any:
@@ -135,7 +175,7 @@ def selected(name: str, value: Any, rows: Array | None, n: int) -> Any:
     """The `rows` of a value that has `n`, or all."""
 
     def select(leaf: Any) -> Array:
-        leaf = np.asarray(leaf.detach().cpu() if hasattr(leaf, "detach") else leaf)
+        leaf = as_array(leaf)
         if leaf.shape[:1] != (n,):
             raise ValueError(f"{name} must have {n} rows, got shape {leaf.shape}")
         return leaf if rows is None else leaf[rows]

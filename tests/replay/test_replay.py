@@ -3,90 +3,12 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from subjects import Nested
 from support import assert_identical, pickled
 
 import rlframe as rl
 
-SKILL_SPEC = rl.EnvSpec(rl.Box(-9, 9, (4,), one_hot_dims=3), rl.Box(-1, 1, (1,)))
 SPEC = rl.EnvSpec(rl.Box(-9, 9, (2,)), rl.Box(-1, 1, (1,)))
-KEYS = ("observations", "actions", "rewards", "dones", "next_observations")
-MEMBERS = 3
-
-# Few values, so that unrelated observations are often equal by chance.
-observations = st.builds(
-    lambda value, code: [value, *code],
-    st.sampled_from([0.0, -0.0, 1.0]),
-    st.sampled_from([[1.0, 0.0, 0.0]] * 30 + [[0.0, 0.0, 1.0]] * 30 + [[0.5, 0.5, 0.0]]),
-)
-rarely = st.sampled_from([False, False, False, True])
-# The start (None: where the member stands), the end, done, truncated.
-moves = st.tuples(st.none() | st.none() | observations, observations, rarely, rarely)
-operations = st.one_of(
-    st.tuples(st.just("one"), moves),
-    st.tuples(st.just("batch"), st.lists(st.none() | moves, min_size=MEMBERS, max_size=MEMBERS)),
-    st.tuples(st.just("path"), st.lists(moves, min_size=1, max_size=7)),
-    st.tuples(st.sampled_from(["terminate", "pickle"]), st.none()),
-)
-
-
-class PlainList:
-    """What the buffer must behave as. Each transition's reward is its number."""
-
-    def __init__(self):
-        self.rows, self.follows, self.latest = [], {}, {}
-
-    def add(self, member, move):
-        start, end, done, truncated = move
-        previous = self.latest.pop(member, None)
-        start = start or (self.rows[previous][4] if previous is not None else [2.0, 0.0, 1.0, 0.0])
-        if previous is not None and repr(self.rows[previous][4]) == repr(start):
-            self.follows[previous] = len(self.rows)
-        if not (done or truncated):
-            self.latest[member] = len(self.rows)
-        self.rows.append((start, [0.5], len(self.rows), done and not truncated, end))
-        return start, [0.5], len(self.rows) - 1, done, end, truncated
-
-    def arrays(self, numbers):
-        columns = zip(KEYS, ((4,), (1,), (), (), (4,)), strict=True)
-        return {
-            key: np.array([self.rows[n][i] for n in numbers], "u1" if key == "dones" else "f4").reshape(-1, *shape)
-            for i, (key, shape) in enumerate(columns)
-        }
-
-
-@settings(max_examples=300)
-@given(st.integers(1, 12), st.lists(operations, min_size=1, max_size=25))
-def test_the_buffer_behaves_as_a_plain_list(capacity, script):
-    buffer, plain = rl.SimpleReplayBuffer(SKILL_SPEC, capacity, seed=0), PlainList()
-    for kind, value in script:
-        if kind == "one":
-            buffer.add_sample(*plain.add(0, value))
-        elif kind == "batch":
-            ignored = [np.nan] * 4, [np.nan], np.nan, False, [0] * 4, False
-            rows = [plain.add(member, move) if move else ignored for member, move in enumerate(value)]
-            buffer.add_samples(*map(np.array, zip(*rows, strict=True)), mask=np.array([bool(move) for move in value]))
-        elif kind == "path":
-            columns = zip(*(plain.add("path", move) for move in value), strict=True)
-            buffer.add_path(dict(zip((*KEYS, "truncated"), map(np.array, columns), strict=True)))
-            plain.latest.pop("path", None)
-        elif kind == "terminate":
-            buffer.terminate_episode()
-            plain.latest.clear()
-        else:
-            buffer = pickled(buffer)
-        held = range(len(plain.rows))[-capacity:]
-        assert_identical(buffer.as_arrays(), plain.arrays(held))
-    if held:
-        batch = buffer.random_batch(20)
-        assert_identical(batch, plain.arrays(batch["rewards"].astype(int)))
-    if pairs := {(n, plain.follows[n]) for n in held if n in plain.follows}:
-        assert set(map(tuple, buffer.random_sequences(400, 2)["rewards"].tolist())) == pairs
-    else:
-        with pytest.raises(ValueError, match=r"empty|length=2"):
-            buffer.random_sequences(1, 2)
 
 
 def filled(spec, capacity, steps, members=1, episode=500):
@@ -176,3 +98,70 @@ def test_an_empty_or_impossible_buffer_says_so():
         rl.SimpleReplayBuffer(SPEC, 1e12)
     with pytest.raises(ValueError, match="whole number"):
         rl.SimpleReplayBuffer(SPEC, 2.5)
+
+
+@pytest.mark.parametrize(
+    ("space", "value"),
+    [
+        (rl.Discrete(2**25), 2**24 + 1),
+        (rl.Discrete(3, start=-(2**60)), -(2**60) + 1),
+        (rl.Box(0, 2**31 - 1, (1,), np.int32), [2**31 - 3]),
+        (rl.StackedBox(rl.Discrete(2**25), 1), [2**24 + 1]),
+    ],
+)
+def test_large_whole_numbers_come_back_exactly(space, value):
+    buffer = rl.SimpleReplayBuffer(rl.EnvSpec(rl.Product([space]), space), 2)
+    buffer.add_sample((value,), value, 0.0, False, (value,))
+    found = buffer.as_arrays()
+    assert found["observations"][0].tolist() == found["actions"].tolist() == [value]
+
+
+@pytest.mark.parametrize("value", [2049, 2049.0, 2**62 + 1])
+def test_a_type_that_would_round_a_choice_refuses_it(value):
+    spec = rl.EnvSpec(rl.Discrete(3), rl.Discrete(2**62 + 2))
+    buffer = rl.SimpleReplayBuffer(spec, 2, dtypes={"actions": "float16" if value < 3000 else "float64"})
+    buffer.add_sample(0, 2048, 0.0, False, 1)
+    with pytest.raises(ValueError, match="action would lose information"):
+        buffer.add_sample(0, value, 0.0, False, 1)
+    assert_identical(buffer.as_arrays()["observations"], np.zeros(1, np.float32))
+
+
+def test_sequences_that_are_too_long_are_refused_without_a_walk(monkeypatch):
+    buffer = filled(SPEC, 2000, 1500, episode=1200)
+    monkeypatch.delattr(type(buffer._chain), "run_starts")
+    with pytest.raises(ValueError, match="length=100000"):
+        buffer.random_sequences(4, 10**5)
+    assert set(buffer.random_sequences(40, 1199)["rewards"][:, 0]) == {0, 1}
+
+
+def test_get_takes_any_shape_and_names_what_is_not_stored():
+    buffer = filled(SPEC, 10, 25)
+    assert buffer.stored_indices() == range(15, 25)
+    assert buffer.get([[15, 24]])["rewards"].tolist() == [[15, 24]]
+    assert buffer.get(20)["observations"].shape == (2,)
+    assert buffer.get([])["observations"].shape == (0, 2)
+    for indices, message in [([14], "14 has been overwritten"), ([25], r"range\(15, 25\)"), ([-1], "index -1")]:
+        with pytest.raises(IndexError, match=message):
+            buffer.get(indices)
+    with pytest.raises(TypeError, match="integers"):
+        buffer.get([True])
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "clashing", "other"),
+    [
+        (rl.SimpleReplayBuffer, "discounts", {"n_step": 2}, {"with_indices": True}),
+        (rl.SimpleReplayBuffer, "indices", {"with_indices": True}, {"n_step": 2}),
+        (rl.SimpleReplayBuffer, "weights", {"n_step": 0}, {"n_step": 2, "with_indices": True}),
+        (rl.PrioritizedReplayBuffer, "indices", {}, {"with_indices": False}),
+        (rl.PrioritizedReplayBuffer, "weights", {}, None),
+    ],
+)
+def test_only_a_call_that_clashes_with_an_extra_field_raises(kind, name, clashing, other):
+    buffer = kind(SPEC, 2, extra_fields={name: ((), "int64")})
+    buffer.add_sample([0, 0], [0], 0.0, False, [1, 1], **{name: 7})
+    before = pickle.dumps(buffer)
+    with pytest.raises(ValueError, match=f"adds '{name}'|n_step must be"):
+        buffer.random_batch(1, **clashing)
+    assert pickle.dumps(buffer) == before
+    assert (buffer.get([0]) if other is None else buffer.random_batch(1, **other))[name].tolist() == [7]

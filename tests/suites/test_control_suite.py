@@ -27,6 +27,27 @@ def test_pixels_and_rewards_are_the_suites_own_and_resume(name, repeat):
     assert_identical(play(twin, 3, reset_every=2), play(env, 3, reset_every=2))
 
 
+def test_uint8_pixels_are_the_plain_image_and_a_stack_of_them_is_stored_once():
+    require_rendering()
+    env = rl.FrameStack(rl.ControlSuiteEnv("cartpole-balance", seed=3, pixels="uint8"), 3)
+    pool = rl.SimpleReplayBuffer(env.spec, 20)
+    path = rl.rollout(env, lambda observation: [1.0], 25)
+    for step in zip(*map(path.get, ("observations", "actions", "rewards", "dones", "next_observations")), strict=True):
+        pool.add_sample(*step)
+    assert_identical(pool.as_arrays()["next_observations"], path["next_observations"][5:])
+    assert pool.nbytes < 1.3 * 20 * 3 * 64 * 64
+    assert_identical(play(pickled(env), 2), play(env, 2))
+    assert env.get_original_frame().dtype == np.uint8
+    assert_identical(env.reset()[-1], env.physics.render(64, 64, camera_id=0).transpose(2, 0, 1))
+    assert env.observation_space.contains(env.reset())
+    env.physics.free()
+
+
+def test_a_misspelt_kind_of_pixels_is_pointed_out():
+    with pytest.warns(UserWarning, match="pixels should be True, False or 'uint8', got 'unit8'"):
+        rl.ControlSuiteEnv("cartpole-balance", pixels="unit8")
+
+
 @pytest.mark.parametrize("name", ["lqr-lqr_2_1", "point_mass-hard", "quadruped-walk", "manipulator-bring_ball"])
 def test_other_suite_tasks_resume(name):
     env = started(rl.ControlSuiteEnv(name, pixels=False), 20)
