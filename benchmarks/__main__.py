@@ -25,6 +25,7 @@ BENCHMARKS = {
     "meshes": hooks.large_model,
     "process": sampling.processes,
     "replay": replay.against_cpprb,
+    "priorities": replay.prioritized,
     "pickle": checkpoints.one_ant,
     "checkpoint": checkpoints.full_buffer,
     "members": scaling.members,

@@ -19,8 +19,8 @@ def episode(spec, rng):
     }
 
 
-def full_buffer(spec, rows):
-    buffer, rng = rlframe.SimpleReplayBuffer(spec, rows, seed=0), np.random.default_rng(0)
+def full_buffer(spec, rows, kind=rlframe.SimpleReplayBuffer):
+    buffer, rng = kind(spec, rows, seed=0), np.random.default_rng(0)
     while len(buffer) < rows:
         buffer.add_path(episode(spec, rng))
     return buffer
@@ -31,18 +31,21 @@ def transitions(spec):
     return [(o, a, float(r), bool(d), n) for o, a, r, d, n in zip(*path.values(), strict=True)] * 10
 
 
-def against_cpprb():
-    """microseconds per call at 1e6 rows of 20 values, against cpprb with next_of"""
+def full_peer(spec, rows, kind):
     import cpprb
 
-    spec, rng = rlframe.HopperEnv().spec, np.random.default_rng(0)
-    ours = full_buffer(spec, 1e6)
-    theirs = cpprb.ReplayBuffer(
-        len(ours), {"obs": {"shape": 20}, "act": {"shape": 3}, "rew": {}, "done": {}}, next_of="obs"
-    )
-    while theirs.get_stored_size() < len(ours):
-        theirs.add(**dict(zip(("obs", "act", "rew", "done", "next_obs"), episode(spec, rng).values(), strict=True)))
-        theirs.on_episode_end()
+    fields = {"obs": {"shape": 20}, "act": {"shape": 3}, "rew": {}, "done": {}}
+    peer, rng = getattr(cpprb, kind)(int(rows), fields, next_of="obs"), np.random.default_rng(0)
+    while peer.get_stored_size() < rows:
+        peer.add(**dict(zip(("obs", "act", "rew", "done", "next_obs"), episode(spec, rng).values(), strict=True)))
+        peer.on_episode_end()
+    return peer
+
+
+def against_cpprb():
+    """microseconds per call at 1e6 rows of 20 values, against cpprb with next_of"""
+    spec = rlframe.HopperEnv().spec
+    ours, theirs = full_buffer(spec, 1e6), full_peer(spec, 1e6, "ReplayBuffer")
 
     def add_to_theirs(row):
         theirs.add(obs=row[0], act=row[1], rew=row[2], done=row[3], next_obs=row[4])
@@ -57,3 +60,26 @@ def against_cpprb():
     )
     verdict("Adding", add[1] / add[0], at_least=3)
     verdict("Sampling", sample[1] / sample[0], at_least=1.5)
+
+    plain, stepped = medians(
+        timed(ours.random_batch, [256] * 1000), timed(lambda n: ours.random_batch(n, n_step=3), [256] * 1000)
+    )
+    print(f"\nSampling 256 rows: {plain:.1f} plain, {stepped:.1f} with n_step=3")
+    verdict("n_step=3 against plain sampling", stepped / plain, at_most=2)
+
+
+def prioritized():
+    """microseconds to sample 256 of 1e6 rows by priority and update them, against cpprb"""
+    spec, rng = rlframe.HopperEnv().spec, np.random.default_rng(0)
+    ours = full_buffer(spec, 1e6, rlframe.PrioritizedReplayBuffer)
+    theirs = full_peer(spec, 1e6, "PrioritizedReplayBuffer")
+    everything = np.arange(len(ours)), rng.exponential(size=len(ours))
+    ours.update_priorities(*everything)
+    theirs.update_priorities(*everything)
+    errors = list(rng.exponential(size=(500, 256)))
+    times = medians(
+        timed(lambda new: ours.update_priorities(ours.random_batch(256)["indices"], new), errors),
+        timed(lambda new: theirs.update_priorities(theirs.sample(256)["indexes"], new), errors),
+    )
+    table(["call", "rlframe", "cpprb", "ratio"], [["sample and update 256", *times, times[1] / times[0]]])
+    verdict("Prioritised sampling", times[1] / times[0], at_least=0.7)
