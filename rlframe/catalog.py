@@ -8,9 +8,10 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, overload
 
 from rlframe.batch import EnvBatcher
+from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import optional_count
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import seed_env
@@ -22,6 +23,26 @@ from rlframe.wrappers.time_limit import TimeLimit
 BATCH_KEYWORDS = ("auto_reset", "backend", "workers")
 
 
+@overload
+def make(
+    task: str,
+    n: None = None,
+    *,
+    seed: int | None = None,
+    max_path_length: float | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    **kwargs: Any,
+) -> TimeLimit | AnyEnv: ...
+@overload
+def make(
+    task: str,
+    n: int,
+    *,
+    seed: int | None = None,
+    max_path_length: float | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
+    **kwargs: Any,
+) -> EnvBatcher: ...
 def make(
     task: str,
     n: int | None = None,
@@ -30,16 +51,22 @@ def make(
     max_path_length: float | None = None,
     env_kwargs: Mapping[str, object] | None = None,
     **kwargs: Any,
-) -> Any:
-    """The env of a task, or a batch of them, whose `step` sets `done` at the task's time limit.
+) -> EnvBatcher | TimeLimit | AnyEnv:
+    """Make a task by its name, as one env or a batch. Its `step` sets `done` at the task's time limit.
 
     Args:
         task: A name such as "hopper" or "Hopper-v5", or "gym:ID", "module:Class" or "file.py:Class".
-        n: The number of members of an `EnvBatcher`. None gives one env.
-        seed: The env's or the batch's. Without it, one is drawn from the global `np.random`.
-        max_path_length: In place of the task's own limit. `math.inf` means none.
-        env_kwargs: For the env's constructor, even if they are named like these arguments.
+        n: The number of members of a batch. None gives one env.
+        seed: The seed of the env or the batch. Without it, one is drawn from the global `np.random`.
+        max_path_length: The most steps in an episode, in place of the task's own limit. `math.inf` means no limit.
+        env_kwargs: Keywords for the env's constructor, even if they are named like these arguments.
         **kwargs: `auto_reset`, `backend` and `workers` go to the batch, and all others to the env's constructor.
+
+    Returns:
+        With `n`, an `EnvBatcher`. Otherwise the env in a `TimeLimit`, or the bare env if it has no limit.
+
+    Raises:
+        ValueError: If there is no such task. The message suggests a name that is close.
     """
     maker, args = env_maker(canonical_name(task))
     limit = time_limit_of(maker) if max_path_length is None else optional_count("max_path_length", max_path_length)

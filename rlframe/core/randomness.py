@@ -13,6 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+GLOBAL_GENERATORS: dict[str, object] = {
+    "np.random": np.random.normal.__self__,  # type: ignore[attr-defined]
+    "random": random.getstate.__self__,  # type: ignore[attr-defined]
+}
+"""The generators behind the functions of these two modules, by the modules' names."""
+
 
 def resolve_seed(seed: Any) -> int:
     """The seed as an int. None draws one from the global `np.random`, so `np.random.seed` fixes a whole run."""

@@ -3,14 +3,13 @@
 import contextlib
 import copy
 import inspect
-import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from rlframe.core.checks import Array
-from rlframe.core.randomness import make_rng, overwrite_rng
+from rlframe.core.randomness import GLOBAL_GENERATORS, make_rng, overwrite_rng
 from rlframe.engine import numbers, order, sameness, watch
 from rlframe.engine.member_rng import first_counter
 from rlframe.engine.mujoco_env import MujocoEnv
@@ -24,7 +23,6 @@ from rlframe.serializable import Serializable
 from rlframe.serializable.table import ATOMS
 
 _ABSENT = object()
-_GLOBAL_GENERATORS = np.random.normal.__self__, random.getstate.__self__  # type: ignore[attr-defined]
 
 
 class MembersDiffer(NotNative):
@@ -216,7 +214,7 @@ class Crowd(Serializable):
 
     def copy_of_task(self, *, standalone: bool = False) -> Any:
         """An env for `become`. Unless it is `standalone`, it shares with this crowd's maker what the task does."""
-        shared = () if standalone else (*sameness.shared_arguments(self.task), *_GLOBAL_GENERATORS)
+        shared = () if standalone else (*sameness.shared_arguments(self.task), *GLOBAL_GENERATORS.values())
         return copy.deepcopy(self.task, {id(value): value for value in shared})
 
     def become(self, env: Any, index: int) -> Any:

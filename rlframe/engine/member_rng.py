@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 from numpy.typing import ArrayLike
 
+from rlframe.core.aliases import Numbers
 from rlframe.core.checks import Array
 
 Size: TypeAlias = int | tuple[int, ...] | None
@@ -32,35 +33,75 @@ def stride(draws: int) -> int:
 
 
 class MemberRng:
-    """`self.member_rng`: each member draws from its own stream, which is saved, and which its seed fixes.
+    """Random numbers for hooks that serve one member or many. An env has them as `self.member_rng`.
 
-    `size` is that of one member's draw. In a batch the result has the leading axis too. Parameters broadcast against
-    the result, so a number per member is given as `sigma[..., None]`. Each call advances the stream of every member:
-    draw unconditionally, and select with `np.where`.
+    Each member draws from its own stream, which is saved, and which its seed fixes. `size` is that of one member's
+    draw. In a batch the result has the leading axis too. Parameters broadcast against the result, so a number per
+    member is given as `sigma[..., None]`. Each call advances the stream of every member: draw unconditionally, and
+    select with `np.where`.
+
+    Args:
+        take_counters: The env's function that advances its members' streams by a number of draws, and returns where
+            they stood.
     """
 
     def __init__(self, take_counters: Callable[[int], Array]) -> None:
         self._take_counters = take_counters
 
-    def random(self, size: Size = None) -> Any:
-        """Numbers from 0 up to 1, of shape `size` for each member."""
+    def random(self, size: Size = None) -> Numbers:
+        """Draw numbers uniformly from 0 up to 1.
+
+        Args:
+            size: The shape of one member's draw. None gives one number.
+
+        Returns:
+            The numbers, in a batch with a leading axis.
+        """
         return self._fractions(size, 1)[0]
 
-    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Any:
-        """Numbers from `low` up to `high`, of shape `size` for each member."""
+    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: Size = None) -> Numbers:
+        """Draw numbers uniformly from a range.
+
+        Args:
+            low: The start of the range.
+            high: Its end.
+            size: The shape of one member's draw. None gives one number.
+
+        Returns:
+            The numbers, in a batch with a leading axis.
+        """
         fractions = self.random(size)
         return _fitting(low + np.subtract(high, low) * fractions, fractions)
 
-    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Any:
-        """Normal numbers with the mean `loc` and the standard deviation `scale`, of shape `size` for each member."""
+    def normal(self, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: Size = None) -> Numbers:
+        """Draw numbers from a normal distribution.
+
+        Args:
+            loc: Its mean.
+            scale: Its standard deviation.
+            size: The shape of one member's draw. None gives one number.
+
+        Returns:
+            The numbers, in a batch with a leading axis.
+        """
         fractions = self._fractions(size, 2)
         standard = (np.sqrt(-2 * np.log(1 - fractions[:1])) * np.cos(2 * np.pi * fractions[1:]))[0]  # Box and Muller.
         return _fitting(loc + np.multiply(scale, standard), standard)
 
     def integers(
         self, low: ArrayLike, high: ArrayLike | None = None, size: Size = None, *, endpoint: bool = False
-    ) -> Any:
-        """Integers from `low` up to `high`, which `endpoint` includes. With one bound, from 0 up to that."""
+    ) -> Numbers:
+        """Draw whole numbers uniformly from a range.
+
+        Args:
+            low: The least number. Without `high` it is the end of the range, which then starts at 0.
+            high: The end of the range.
+            size: The shape of one member's draw. None gives one number.
+            endpoint: Whether the end itself can be drawn.
+
+        Returns:
+            The numbers, in a batch with a leading axis.
+        """
         least, bound = np.asarray(0 if high is None else low), np.asarray(low if high is None else high)
         choices = bound - least + endpoint
         if choices.dtype.kind not in "iu" or np.any(choices < 1) or np.any(choices > _MAX_INTEGERS):

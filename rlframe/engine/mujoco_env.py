@@ -4,17 +4,19 @@ import copy
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypedDict, TypeVar
 
 import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rlframe.core import trees
+from rlframe.core.aliases import Action, Bools, Observation, Terms, any_signature
 from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, count, finite_array, real
 from rlframe.core.randomness import global_state_kept
+from rlframe.core.trees import Info
 from rlframe.engine import numbers, order, single
 from rlframe.engine.member_rng import MemberRng, first_counter, stride
 from rlframe.engine.order import BIG as BIG
@@ -28,15 +30,34 @@ from rlframe.physics.mjcf import ModelSource, read_model
 from rlframe.physics.protocol import Divergence, Physics
 from rlframe.physics.simulation import Simulation
 from rlframe.spaces import Box, Dict, Space
+from rlframe.spaces.base import AnySpace
 
 Model: TypeAlias = str | os.PathLike[str] | mujoco.MjSpec
 """The path of an MJCF or URDF file, MJCF text, or an `MjSpec`."""
+
+CameraChoice: TypeAlias = str | int | mujoco.MjvCamera | None
+"""The name or number of one of the model's cameras, a free camera, or None for the env's usual view."""
 
 F = TypeVar("F", bound=Callable[..., object])
 
 POSITION_NOISE, VELOCITY_NOISE = 0.01, 0.1  # Standard deviations at a reset.
 BODY = int(mujoco.mjtObj.mjOBJ_BODY)
 PER_STEP_METHODS = ("step", "reset", "get_current_obs", "forward_dynamics", "inject_action_noise", "set_state")
+
+
+class CommonKeywords(TypedDict, total=False):
+    """The keywords of `MujocoEnv` that every task passes on to it."""
+
+    file_path: Model | None
+    action_noise: float
+    seed: int | None
+    keyframe: str | None
+
+
+class MujocoKeywords(CommonKeywords, total=False):
+    """All keywords of `MujocoEnv`. Written `**kwargs: Unpack[MujocoKeywords]`, a type checker finds a wrong one."""
+
+    frame_skip: int | None
 
 
 def _default(method: F) -> F:
@@ -71,9 +92,13 @@ class MujocoEnv(Env):
         frame_skip: Physics steps per step. By default the class's, or the model's numeric of that name, or 1.
         seed: Fixes `rng` and `member_rng`. Without it they come from the global `np.random`.
         keyframe: The model's key that episodes start from, with its controls, activations and mocap bodies.
+
+    Attributes:
+        init_qpos: The positions that an episode starts from, before noise.
+        init_qvel: The velocities that an episode starts from, before noise.
     """
 
-    FILE: ClassVar[Any] = None
+    FILE: ClassVar[Model | None] = None
     """The default model. A relative path is looked for beside the class's source file, then in assets/."""
 
     batched: ClassVar[bool] = False
@@ -93,6 +118,8 @@ class MujocoEnv(Env):
 
     step_seconds = 5e-5
     frame_skip: int
+    """The number of physics steps in one step."""
+
     _transient: ClassVar[tuple[str, ...]] = ("_members", "_engine_plan", "_last_position")
     _divergences = 0
     _last_position: Any = 0.0
@@ -133,7 +160,11 @@ class MujocoEnv(Env):
         self._adopt_model(_key_index(self._sim.model, keyframe))
 
     def load_model(self, file_path: Model) -> None:
-        """Switch to another model, given as the constructor takes it, at its initial state."""
+        """Switch to another model, at its initial state.
+
+        Args:
+            file_path: The path of an MJCF or URDF file, MJCF text, or an `MjSpec`.
+        """
         sim = self._simulation_of(file_path)
         key = _key_index(sim.model, None if self._start_key is None else self._sim.model.key(self._start_key).name)
         self._sim = sim
@@ -142,12 +173,12 @@ class MujocoEnv(Env):
         self._adopt_model(key)
 
     @property
-    def model(self) -> Any:
+    def model(self) -> mujoco.MjModel:
         """The `MjModel`. In a hook of a native batch, the fields in `per_member_model` have a leading axis."""
         return self._sim.model if self._members is None else self._members.model
 
     @model.setter
-    def model(self, model: Any) -> None:
+    def model(self, model: mujoco.MjModel) -> None:
         self._sim.model = model
 
     @property
@@ -156,7 +187,7 @@ class MujocoEnv(Env):
         return self._physics()
 
     @data.setter
-    def data(self, data: Any) -> None:
+    def data(self, data: mujoco.MjData) -> None:
         self._sim.data = data
 
     @default
@@ -170,14 +201,14 @@ class MujocoEnv(Env):
         return MemberRng(self._take_counters)
 
     @cached
-    def action_space(self) -> Box:
-        """The actuators' ranges. A class with `before_physics` may assign its own."""
+    def action_space(self) -> AnySpace:
+        """A `Box` of the actuators' ranges. A class with `before_physics` may assign a space of its own."""
         model = self._sim.model
         limited = model.actuator_ctrllimited.astype(bool)[:, None]
         return Box(*np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf]).T)
 
     @cached
-    def observation_space(self) -> Space:
+    def observation_space(self) -> AnySpace:
         """A wide `Box` of the observation's shape, or a `Dict` of them."""
         try:
             observation = self.get_current_obs()
@@ -192,73 +223,162 @@ class MujocoEnv(Env):
         return self.action_space.bounds
 
     def new_episode(self, rng: np.random.Generator) -> None:
-        """Hook: draw this episode's `per_member` attributes and model fields from `rng`. It runs for one member."""
+        """Hook: draw this episode's `per_member` attributes and model fields. It is the first thing that a reset does.
+
+        It runs for one member at a time, so nothing has a leading axis here.
+
+        Args:
+            rng: That member's random stream.
+        """
 
     @_default
     def initial_state(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Hook: one member's `(qpos, qvel)` to start an episode from, drawn from `rng`."""
+        """Hook: choose the state that an episode starts from. It runs for one member at a time.
+
+        By default that is `init_qpos` and `init_qvel` with a little noise.
+
+        Args:
+            rng: That member's random stream.
+
+        Returns:
+            The positions and the velocities, `(qpos, qvel)`.
+        """
         return self._perturbed_start(self._start_noise(rng))
 
-    def before_physics(self, data: Physics, action: Array) -> Array:
-        """Hook: the controls for `action`. It may also write `data`'s state, such as applied forces or velocities."""
+    def before_physics(self, data: Physics, action: Action) -> Array:
+        """Hook: turn an action into controls. It alone may write the state, such as applied forces or velocities.
+
+        Args:
+            data: The state before the step. In a batch its fields have a leading axis.
+            action: The action that `step` was given.
+
+        Returns:
+            The actuators' controls. By default these are the action itself.
+        """
         return action
 
-    def reward_terms(self, data: Physics, action: Array) -> Mapping[str, ArrayLike]:
-        """Hook: the named parts of the reward, at the state after the step. They are summed, and listed in `info`.
+    def reward_terms(self, data: Physics, action: Action) -> Terms:
+        """Hook: compute the named parts of the reward, which are summed and listed in `info`.
 
-        A part under the key None is not listed.
+        Args:
+            data: The state after the step. In a batch its fields have a leading axis.
+            action: The action that `step` was given.
+
+        Returns:
+            A number for each name, or in a batch an array of them. A part under the key None is summed but not listed.
         """
         return {}
 
-    def after_reward(self, data: Physics, action: Array) -> None:
-        """Hook: update `per_member` attributes, before `observe` shows them. `action` may be kept."""
-
-    def observe(self, data: Physics) -> Any:
-        """Hook: the observation, an array or a dict of arrays. By default, all positions and velocities."""
-        return np.concatenate([data.qpos, data.qvel], axis=-1)
-
-    def is_done(self, data: Physics) -> ArrayLike:
-        """Hook: whether the episode ends at this state."""
-        return False
-
-    def diagnostics(self, data: Physics) -> Mapping[str, ArrayLike]:
-        """Hook: more entries for `info`, which are not summed into the reward."""
-        return {}
-
-    def reset_diagnostics(self, data: Physics) -> Mapping[str, ArrayLike]:
-        """Hook: the `info` of a reset, which Gymnasium's adapters return."""
-        return {}
-
-    def reset_info(self) -> dict[str, Any]:
-        """What `reset_diagnostics` gives for the present state."""
-        return Single.entries(self.reset_diagnostics(self._physics()))
-
-    def reset(self, init_state: ArrayLike | None = None, **attributes: Any) -> Any:
-        """Start an episode, and return its first observation.
+    def after_reward(self, data: Physics, action: Action) -> None:
+        """Hook: update `per_member` attributes, after `reward_terms` has read them and before `observe` shows them.
 
         Args:
-            init_state: `qpos` followed by `qvel`, in place of `initial_state`.
+            data: The state after the step. In a batch its fields have a leading axis.
+            action: The action that `step` was given, as a copy that the hook may keep.
+        """
+
+    def observe(self, data: Physics) -> Observation:
+        """Hook: compute the observation. In `MujocoEnv` itself, that is all positions and then all velocities.
+
+        Args:
+            data: The present state. In a batch its fields have a leading axis.
+
+        Returns:
+            An array or a dict of arrays, with the same leading axis.
+        """
+        return np.concatenate([data.qpos, data.qvel], axis=-1)
+
+    def is_done(self, data: Physics) -> Bools:
+        """Hook: decide whether the episode ends. In `MujocoEnv` itself it never does.
+
+        Args:
+            data: The state after the step. In a batch its fields have a leading axis.
+
+        Returns:
+            A bool, or in a batch one for each member.
+        """
+        return False
+
+    def diagnostics(self, data: Physics) -> Terms:
+        """Hook: compute more entries for a step's `info`, which are not summed into the reward.
+
+        Args:
+            data: The state after the step. In a batch its fields have a leading axis.
+
+        Returns:
+            The entries by name, with the same leading axis.
+        """
+        return {}
+
+    def reset_diagnostics(self, data: Physics) -> Terms:
+        """Hook: compute the `info` of a reset, which Gymnasium's adapters return.
+
+        Args:
+            data: The episode's first state. In a batch its fields have a leading axis.
+
+        Returns:
+            The entries by name, with the same leading axis.
+        """
+        return {}
+
+    def reset_info(self) -> Info:
+        """Return the entries that `reset_diagnostics` gives for the present state."""
+        return Single.entries(self.reset_diagnostics(self._physics()))
+
+    @any_signature
+    def reset(self, init_state: ArrayLike | None = None, **attributes: object) -> Observation:
+        """Start an episode.
+
+        Args:
+            init_state: `qpos` followed by `qvel`, in place of what `initial_state` would choose.
             **attributes: Values for `per_member` attributes. They win over those of `new_episode`.
+
+        Returns:
+            The episode's first observation.
         """
         start = None if init_state is None and not attributes else self.check_reset(init_state, **attributes)
         return order.reset(Single(self, self._engine_plan), start, attributes)
 
     def check_reset(self, init_state: ArrayLike | None = None, **attributes: object) -> Array | None:
-        """Raise if `reset` would refuse these arguments, and change nothing. Returns `init_state` as an array."""
+        """Check the arguments of a `reset`, and change nothing.
+
+        Args:
+            init_state: As for `reset`.
+            **attributes: As for `reset`.
+
+        Returns:
+            A copy of `init_state` as an array, or None if there is none.
+
+        Raises:
+            TypeError: If `per_member` does not list one of the attributes.
+            ValueError: If `init_state` has the wrong length or is not finite.
+        """
         if unknown := attributes.keys() - {*self._engine_plan.per_member}:
             raise TypeError(f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list")
         model = self._sim.model
         return None if init_state is None else finite_array("init_state", init_state, (model.nq + model.nv,)).copy()
 
-    def step(self, action: Any) -> Step:
-        """Apply `action`. If the physics diverges, the episode ends with no reward and `info["diverged"]`."""
+    def step(self, action: Action) -> Step[float, bool]:
+        """Apply one action for `frame_skip` physics steps.
+
+        If the physics diverges, the episode ends with a reward of 0 and `info["diverged"]`.
+
+        Args:
+            action: An element of `action_space`.
+
+        Returns:
+            The next observation, the reward, whether the episode has ended, and `info` with the reward's parts.
+
+        Raises:
+            ValueError: If the action has the wrong shape or is not finite. The state is then unchanged.
+        """
         plan = self._engine_plan
         if plan.is_plain and type(action) is np.ndarray and action.dtype.kind == "f" and not self.action_noise:
             return single.plain_step(self, plan, action if action.dtype is FLOAT64 else action.astype(FLOAT64))
         return order.step(Single(self, plan), self._checked_action(action))
 
-    def get_current_obs(self) -> Any:
-        """The observation of the present state, as the caller's own."""
+    def get_current_obs(self) -> Observation:
+        """Return the observation of the present state, as a copy that the caller may keep."""
         if self._number_types and self._members is None:
             numbers.conform_all(vars(self), self._number_types)
         observed = self.observe(self._sim.data if self._members is None else self._members.data)
@@ -267,46 +387,72 @@ class MujocoEnv(Env):
         return np.array(observed, FLOAT64)
 
     @_default
-    def forward_dynamics(self, action: Any) -> None:
-        """Apply `action` through `before_physics` for `frame_skip` physics steps, and bring `data` up to date.
+    def forward_dynamics(self, action: Action) -> None:
+        """Run the physics for one step, and bring all of `data` up to date. A `step` of your own calls this.
 
         If the physics diverges, the state is put back to where it was, and `step` ends the episode.
+
+        Args:
+            action: An element of `action_space`. It passes through `before_physics`, and is then applied for
+                `frame_skip` physics steps.
         """
         self._own_simulation()
         Single(self, self._engine_plan).simulate(self._checked_action(action))
 
     def inject_action_noise(self, action: Array) -> Array:
-        """The controls `action`, with the noise that `action_noise` asks for."""
+        """Return the controls `action` with the noise that `action_noise` asks for, which is drawn from `rng`."""
         if not self.action_noise:
             return action
         return action + self.rng.standard_normal(len(action)) * (self.action_noise * self._half_range)
 
     @_default
     def set_state(self, qpos: ArrayLike, qvel: ArrayLike) -> None:
-        """Start afresh from this position and velocity: time zero, a cold solver, and no controls but a keyframe's."""
+        """Start afresh from a state: at time zero, with a cold solver, and with no controls but a keyframe's.
+
+        Args:
+            qpos: The positions, `model.nq` numbers.
+            qvel: The velocities, `model.nv` numbers.
+        """
         sim = self._own_simulation()
         position, velocity = finite_array("qpos", qpos, (sim.model.nq,)), finite_array("qvel", qvel, (sim.model.nv,))
         sim.restart(position.copy(), velocity.copy(), self._engine_plan.rules)
 
     def effort(self, action: Array) -> Array:
-        """Σ (action / half of its range)²."""
+        """Measure the size of an action, for a control cost.
+
+        Args:
+            action: A value for each actuator. It may have a leading axis.
+
+        Returns:
+            The sum over the actuators of (action / half of its range)². An actuator without limits counts as ±1.
+        """
         return sum_of_squares(action / self._half_range)
 
     def get_body_com(self, body_name: str) -> Array:
-        """The centre of mass of the body and all that hangs from it."""
+        """Return the centre of mass (x, y, z) of the body called `body_name` and all that hangs from it."""
         return self._physics().subtree_com[..., self._body_id(body_name), :].copy()
 
     def get_body_comvel(self, body_name: str) -> Array:
-        """The velocity of `get_body_com`."""
+        """Return the velocity of the centre of mass of the body called `body_name` and all that hangs from it."""
         return self._physics().subtree_linvel[..., self._body_id(body_name), :].copy()
 
     def get_body_xmat(self, body_name: str) -> Array:
-        """The body's orientation, as a 3 by 3 matrix."""
+        """Return the orientation of the body called `body_name`, as a 3 by 3 rotation matrix."""
         flat = self._physics().xmat[..., self._body_id(body_name), :]
         return flat.reshape(*flat.shape[:-1], 3, 3).copy()
 
-    def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
-        """An RGB image through `camera`: a name, a number or an `MjvCamera`. By default it follows the robot."""
+    def draw(self, width: int = 480, height: int = 360, camera: CameraChoice = None) -> Array:
+        """Make a picture of the present state.
+
+        Args:
+            width: The picture's width in pixels.
+            height: Its height in pixels.
+            camera: The name or number of one of the model's cameras, or an `MjvCamera`. By default the view follows the
+                robot.
+
+        Returns:
+            A uint8 array of shape (height, width, 3).
+        """
         return self._sim.draw(width, height, camera)
 
     def close(self) -> None:

@@ -1,38 +1,75 @@
 """The interface that every environment keeps."""
 
-import collections
 import copy
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
+from numpy.random import Generator
+
+from rlframe.core.aliases import Action, AnyEnv, Observation, Paths
 from rlframe.core.checks import Array
 from rlframe.core.randomness import derive_rng, make_rng, overwrite_rng
+from rlframe.core.trees import Info
 from rlframe.rendering.window import Window
 from rlframe.serializable import Serializable, SerializableBase
 from rlframe.spaces import Space
-from rlframe.spaces.base import sampling_from
+from rlframe.spaces.base import AnySpace, sampling_from
+
+T_co = TypeVar("T_co", covariant=True)
+
+if TYPE_CHECKING:  # Type variables have defaults from Python 3.13 on. Type checkers bring typing_extensions along.
+    import typing_extensions
+
+    Reward = typing_extensions.TypeVar("Reward", covariant=True, default=Any)
+    Done = typing_extensions.TypeVar("Done", covariant=True, default=Any)
+else:
+    Reward, Done = TypeVar("Reward", covariant=True), TypeVar("Done", covariant=True)
 
 TRUNCATED = "TimeLimit.truncated"
 SPACES = ("observation_space", "action_space")
 
 
-class Step(collections.namedtuple("Step", "observation reward done info")):
-    """What `step` returns. Build it as `Step(observation, reward, done, **info)`, or with `info` as a fourth value."""
+class _StepFields(NamedTuple, Generic[Reward, Done]):
+    observation: Observation
+    reward: Reward
+    done: Done
+    info: Info
+
+
+class Step(_StepFields[Reward, Done]):
+    """What `step` returns, as the named tuple `(observation, reward, done, info)`.
+
+    Build it as `Step(observation, reward, done, **info)`, or with the dict `info` as a fourth value.
+
+    Args:
+        observation: What the env shows after the step.
+        reward: The step's reward. It is a float for one env, and on a batch an array with one for each member.
+        done: Whether the episode has ended. It is a bool for one env, and on a batch an array.
+        _info: The entries of `info`, as a dict.
+        **info: Entries of `info`, as keywords. They win over those of the dict.
+    """
 
     __slots__ = ()
 
-    def __new__(cls, observation: Any, reward: Any, done: Any, _info: Any = None, **info: Any) -> Self:
+    def __new__(
+        cls, observation: Observation, reward: Reward, done: Done, _info: Info | None = None, **info: object
+    ) -> Self:
         if _info is not None:
             info = {**_info, **info} if info else _info
         return tuple.__new__(cls, (observation, reward, done, info))
 
 
 class EnvSpec(Serializable):
-    """The two spaces of an env, which is all that a policy or a replay buffer needs to know of it."""
+    """The two spaces of an env, which is all that a policy or a replay buffer needs to know of it.
+
+    Args:
+        observation_space: The space of the env's observations.
+        action_space: The space of its actions.
+    """
 
     def __init__(self, observation_space: Space, action_space: Space) -> None:
-        self.observation_space = observation_space
-        self.action_space = action_space
+        self.observation_space: AnySpace = observation_space
+        self.action_space: AnySpace = action_space
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, EnvSpec) and all(getattr(self, name) == getattr(other, name) for name in SPACES)
@@ -41,21 +78,33 @@ class EnvSpec(Serializable):
         return hash((self.observation_space, self.action_space))
 
 
-class default:
+class default(Generic[T_co]):
     """Like `property`, except that assigning to the attribute replaces it."""
 
-    def __init__(self, compute: Callable[[Any], Any]) -> None:
-        self.compute = compute
+    def __init__(self, compute: Callable[[Any], T_co]) -> None:
+        self.compute = self.__wrapped__ = compute  # `inspect.getsource` follows the second.
         self.__doc__ = compute.__doc__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> T_co: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Self | T_co:
         return self if instance is None else self.compute(instance)
 
+    if TYPE_CHECKING:  # At run time it has none, which is what lets an instance's own attribute win.
 
-class cached(default):
+        def __set__(self, instance: object, value: Any) -> None: ...
+
+
+class cached(default[T_co]):
     """A `default` that is computed once. Spaces made meanwhile sample from the env's stream."""
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> T_co: ...
+    def __get__(self, instance: Any, owner: type | None = None) -> Self | T_co:
         if instance is None:
             return self
         with sampling_from(lambda: instance._space_rng):
@@ -78,18 +127,34 @@ class SpaceProperty(property):
 
 @Serializable.register
 class Env(SerializableBase):
-    """An environment. Subclasses define `reset`, `step`, `observation_space` and `action_space`."""
+    """An environment. A subclass defines `reset`, `step`, `observation_space` and `action_space`.
 
-    observation_space: Any
-    action_space: Any
+    It draws its random numbers from `self.rng`. All its attributes are saved when it is pickled, so it needs no saving
+    code. In a `with` statement, it is closed at the end of the block.
+
+    Args:
+        seed: Fixes `rng` and the samples of the env's spaces. Without it, one is drawn from the global `np.random`.
+    """
+
+    if TYPE_CHECKING:  # Declared so, a subclass may define each by assignment, in its class body or as a property.
+
+        @default
+        def observation_space(self) -> AnySpace:
+            """The space of one env's observations."""
+            raise NotImplementedError
+
+        @default
+        def action_space(self) -> AnySpace:
+            """The space of one env's actions."""
+            raise NotImplementedError
 
     horizon: Any = None
     """The most steps that samplers take in one episode, or None."""
 
-    nenvs: Any = None
-    """The number of members, if this is a batch or wraps one."""
+    nenvs: int | Any = None
+    """The number of members, if this is a batch or wraps one. Otherwise None."""
 
-    step_seconds: Any = 5e-6
+    step_seconds: float = 5e-6
     """Roughly how long a step takes. From it an EnvBatcher judges whether worker processes would pay off."""
 
     shown_by_batch: ClassVar[tuple[str, ...]] = ()
@@ -119,7 +184,7 @@ class Env(SerializableBase):
                 vars(self)[name].rng = stream
 
     @cached
-    def rng(self) -> Any:
+    def rng(self) -> Generator:
         """The env's own random stream, a `numpy.random.Generator`."""
         return make_rng(None)
 
@@ -129,7 +194,11 @@ class Env(SerializableBase):
         return derive_rng(self.rng, purpose=1)
 
     def seed(self, seed: int | None = None) -> None:
-        """Restart the env's random stream, and that of `action_space.sample()`."""
+        """Restart the env's random stream, and that of `action_space.sample()`. On a wrapper it reaches every layer.
+
+        Args:
+            seed: A whole number of at least 0. Without it, one is drawn from the global `np.random`.
+        """
         self._set_stream(make_rng(seed))
         self._seed_space(getattr(self, "action_space", None))
 
@@ -142,29 +211,57 @@ class Env(SerializableBase):
         own["rng"] = overwrite_rng(own.get("rng"), rng)
         own["_space_rng"] = overwrite_rng(own.get("_space_rng"), derive_rng(rng, purpose=1))
 
-    def reset(self, *args: Any, **kwargs: Any) -> Any:
-        """Start an episode and return its first observation."""
+    def reset(self, *args: Any, **kwargs: Any) -> Observation:
+        """Start an episode.
+
+        Args:
+            *args: Whatever the env's own class takes, such as a state to start from. Wrappers pass them on.
+            **kwargs: The same, as keywords.
+
+        Returns:
+            The episode's first observation.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define reset()")
 
-    def step(self, action: Any) -> Step:
-        """Apply one action."""
+    def step(self, action: Action) -> Step:
+        """Apply one action.
+
+        Args:
+            action: An element of `action_space`. A batch takes one row for each member.
+
+        Returns:
+            The next observation, the reward, whether the episode has ended, and a dict of further information.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define step(action)")
 
     @default
     def spec(self) -> EnvSpec:
+        """The env's two spaces, as an `EnvSpec`."""
         return EnvSpec(self.observation_space, self.action_space)
 
     @default
     def action_dim(self) -> int:
+        """The length of a flattened action."""
         return self.action_space.flat_dim
 
     @property
-    def unwrapped(self) -> Any:
+    def unwrapped(self) -> AnyEnv:
         """The env inside all wrappers."""
         return self
 
     def render(self, mode: str = "rgb_array", **options: Any) -> Array | None:
-        """Return a (height, width, 3) uint8 image, or with `mode="human"` show it in a window."""
+        """Make a picture of the env as it is now. This never changes a trajectory.
+
+        Args:
+            mode: `"rgb_array"` returns the picture, and `"human"` shows it in a window.
+            **options: Passed to `draw`. MuJoCo envs take `width`, `height` and `camera`.
+
+        Returns:
+            A uint8 array of shape (height, width, 3), or None if the picture is shown.
+
+        Raises:
+            RenderError: If the machine has no OpenGL that the env needs, or no display for a window.
+        """
         if mode == "rgb_array":
             return self.draw(**options)
         if mode != "human":
@@ -175,11 +272,19 @@ class Env(SerializableBase):
         return None
 
     def draw(self, *args: Any, **options: Any) -> Array:
-        """The image that `render` returns or shows."""
+        """Make the picture that `render` returns or shows. Define this to give an env of your own both.
+
+        Args:
+            *args: Whatever the env's own class takes.
+            **options: The keywords that `render` was given.
+
+        Returns:
+            A uint8 array of shape (height, width, 3).
+        """
         raise NotImplementedError(f"{type(self).__name__} has no picture: define draw() to return an RGB array")
 
-    def log_diagnostics(self, paths: Any) -> None:
-        """A hook for logging figures about a list of paths."""
+    def log_diagnostics(self, paths: Paths) -> None:
+        """Log figures about `paths`, a list of episodes. By default it does nothing; rllab's trainers call it."""
 
     def close(self) -> None:
         """Free windows, renderers and workers."""
@@ -198,11 +303,11 @@ class Env(SerializableBase):
         close_env(self)
 
     def holds_attribute(self, name: str) -> bool:
-        """Whether assigning `name` on a wrapper is meant for this env."""
+        """Return whether this env has the attribute `name`, so that assigning it on a wrapper is meant for this env."""
         return name in vars(self) or hasattr(type(self), name)
 
     def joined_batch(self, index: int) -> None:
-        """Called when the env becomes member `index` of an EnvBatcher."""
+        """Called when the env becomes member number `index` of an `EnvBatcher`. By default it does nothing."""
 
 
 def close_env(env: Any) -> None:

@@ -5,22 +5,33 @@ from typing import Any, Protocol, TypeAlias, TypedDict, runtime_checkable
 
 from numpy.typing import ArrayLike
 
+from rlframe.core.aliases import Action, AnyEnv, Observation
 from rlframe.core.checks import Array
-from rlframe.core.trees import Info, Tree
+from rlframe.core.trees import Info
 from rlframe.env.base import Step
+from rlframe.spaces.base import AnySpace
 
 
 class Path(TypedDict):
-    """One episode. Every array has one row per step."""
+    """One episode, as a dict. Every array has one row per step.
 
-    observations: Tree
-    actions: Tree
+    Attributes:
+        observations: What the policy saw before each step.
+        actions: What it chose.
+        rewards: The reward of each step.
+        next_observations: What each step led to.
+        dones: True for the last step alone.
+        truncated: True for the last step, if a time limit ended the episode.
+        agent_infos: What the policy reported beside its actions, with an array for each key.
+        env_infos: The steps' `info`, with an array for each key.
+    """
+
+    observations: Observation
+    actions: Action
     rewards: Array
-    next_observations: Tree
+    next_observations: Observation
     dones: Array
-    """True for the last step alone."""
     truncated: Array
-    """True for the last step, if a time limit ended the episode."""
     agent_infos: Info
     env_infos: Info
 
@@ -30,19 +41,19 @@ Summarize: TypeAlias = Callable[[Path], object]
 
 @runtime_checkable
 class ActsOnOne(Protocol):
-    def get_action(self, observation: Tree, /) -> tuple[Tree, Info | None]:
-        """The action for one observation, and what else the policy has to report."""
+    def get_action(self, observation: Observation, /) -> tuple[Action, Info | None]:
+        """Return the action for one `observation`, and a dict of what else the policy has to report."""
 
 
 @runtime_checkable
 class ActsOnMany(Protocol):
-    def get_actions(self, observations: Tree, /) -> tuple[Tree, Info | None]:
-        """The same for observations with a leading axis."""
+    def get_actions(self, observations: Observation, /) -> tuple[Action, Info | None]:
+        """Return an action for each row of `observations`, and a dict of what else the policy has to report."""
 
 
 @runtime_checkable
 class PolicyFunction(Protocol):
-    def __call__(self, observations: Tree, /) -> Tree:
+    def __call__(self, observations: Observation, /) -> Action:
         """The action for an observation, or with a batch a row of actions for each row."""
 
 
@@ -57,11 +68,11 @@ class Batch(Protocol):
     auto_reset: bool
 
     @property
-    def observation_space(self) -> Any:
+    def observation_space(self) -> AnySpace:
         """The `Space` of one member's observations."""
 
     @property
-    def action_space(self) -> Any:
+    def action_space(self) -> AnySpace:
         """The `Space` of one member's actions."""
 
     @property
@@ -69,40 +80,51 @@ class Batch(Protocol):
         """Which members are finished and wait for a reset."""
 
     @property
-    def unwrapped(self) -> Any:
+    def unwrapped(self) -> AnyEnv:
         """The `EnvBatcher` inside all wrappers."""
 
     def seed(self, seed: int | None = None) -> None:
-        """Restart every member's random streams."""
+        """Restart every member's random streams from `seed`, or without it from the global `np.random`."""
 
-    def reset(self, **kwargs: object) -> Tree:
-        """Start an episode in all members, and return their observations."""
+    def reset(self, **kwargs: object) -> Observation:
+        """Start an episode in all members, and return their observations. Each of `kwargs` has a value per member."""
 
-    def restart(self, mask: ArrayLike, **kwargs: object) -> Tree:
-        """Start an episode in the members in `mask`, and return observations whose other rows are zero."""
+    def restart(self, mask: ArrayLike, **kwargs: object) -> Observation:
+        """Start an episode in the members in `mask`, and return observations whose other rows are zero.
 
-    def step(self, actions: Tree) -> Step:
-        """Apply one row of `actions` to each member that is not finished."""
+        `mask` has one bool for each member, and each of `kwargs` has one value for each.
+        """
 
-    def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Tree | None:
-        """End the episodes of the members in `mask`."""
+    def step(self, actions: Action) -> Step:
+        """Apply one row of `actions` to each member that is not finished, and return a `Step` with a row for each."""
+
+    def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Observation | None:
+        """End the episodes of the members in `mask` now, or with `after_next_step` as a time limit would.
+
+        Returns:
+            None, unless `auto_reset` restarts them now. Then their first observations, with zeros in the other rows.
+        """
 
     def rollout(
         self, policy: Policy, max_path_length: int | None = None, *, summarize: Summarize | None = None
     ) -> list[Any]:
-        """One new episode of each member: its `Path`, or what `summarize` makes of that."""
+        """Run one new episode of each member with `policy`, for at most `max_path_length` steps.
+
+        Returns:
+            The `Path` of each member, or what the function `summarize` makes of it.
+        """
 
     def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
-        """Call a method of every member, and return the results."""
+        """Call the method `name` of every member with `args` and `kwargs`, and return the results."""
 
     def get_attr(self, name: str) -> list[Any]:
-        """Every member's value of an attribute."""
+        """Return every member's value of the attribute `name`."""
 
     def set_attr(self, name: str, values: object) -> None:
-        """Set an attribute to one value per member."""
+        """Set the attribute `name` of each member to its own entry of `values`."""
 
-    def get_env(self, index: int) -> Any:
-        """A standalone copy of one member."""
+    def get_env(self, index: int) -> AnyEnv:
+        """Return a standalone copy of member number `index`."""
 
     def close(self) -> None:
         """Close the members, and end any workers."""

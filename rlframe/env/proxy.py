@@ -6,19 +6,31 @@ import inspect
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, TypedDict, TypeVar, Unpack, cast
 
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
+from rlframe.core.aliases import Action, AnyEnv, Observation, Paths
 from rlframe.core.checks import Array, row_mask
 from rlframe.core.randomness import derive_rng, make_rng, resolve_seed
 from rlframe.env import paths
 from rlframe.env.base import Env, Step, cached, close_env, default, defined_no_later, seed_env
+from rlframe.env.protocols import Policy, Summarize
+from rlframe.spaces.base import AnySpace
+
+F = TypeVar("F", bound=Callable[..., object])
 
 KEPT_ON_WRAPPER = frozenset({"observation_space", "action_space", "spec", "horizon", "rng"})
 
-RawObservations = tuple[Any, Any]
+RawObservations = tuple[Observation, Observation | None]
 """The latest observation, and on a batch with `auto_reset` the final observations that came with it, or else None."""
+
+
+class RolloutOptions(TypedDict, total=False):
+    """The keywords of a batch's `rollout`."""
+
+    summarize: Summarize | None
 
 
 def layers(env: Any) -> list[Any]:
@@ -30,9 +42,12 @@ def layers(env: Any) -> list[Any]:
     return found
 
 
-class batch_method:
-    """A wrapper's method for batches. Around one env, the name still leads to whatever that env means by it."""
+def batch_method(method: F) -> F:
+    """Marks a wrapper's method for batches. Around one env, the name still leads to whatever that env means by it."""
+    return cast(F, _BatchMethod(method))
 
+
+class _BatchMethod:
     def __init__(self, method: Callable[..., Any]) -> None:
         self.method = method
         functools.update_wrapper(self, method)  # type: ignore[arg-type]
@@ -44,14 +59,19 @@ class batch_method:
 
 
 def _from_wrapped(name: str) -> Any:
-    return default(lambda self: getattr(self._wrapped_env, name, getattr(Env, name)))
+    inherited = default(lambda self: getattr(self._wrapped_env, name, getattr(Env, name)))
+    inherited.__doc__ = f"The `{name}` of the env inside, unless the wrapper is given its own."
+    return inherited
 
 
 class ProxyEnv(Env):
-    """Wraps one env or a batch, and forwards whatever it does not define.
+    """Wraps one env or a batch, and forwards the attributes and methods that it does not define.
 
-    Forwarding never skips a layer's effect. A subclass that overrides `step` or `reset` may change anything, so
-    the methods whose results depend on every layer raise until it defines them too.
+    Forwarding never skips a layer's effect. A subclass that overrides `step` or `reset` may change anything, so the
+    methods whose results depend on every layer raise until it defines them too. `Wrapper` spares you that.
+
+    Args:
+        wrapped_env: The env or batch to wrap. Put one of Gymnasium's in a `GymEnv` first.
     """
 
     _wrapped_env: Any
@@ -60,7 +80,7 @@ class ProxyEnv(Env):
     nenvs = _from_wrapped("nenvs")
     step_seconds = _from_wrapped("step_seconds")
 
-    def __init__(self, wrapped_env: Any) -> None:
+    def __init__(self, wrapped_env: AnyEnv) -> None:
         if isinstance(wrapped_env, type) or not (hasattr(wrapped_env, "step") and hasattr(wrapped_env, "reset")):
             raise TypeError(f"{type(self).__name__} wraps an env, got {wrapped_env!r}")
         libraries = {base.__module__.partition(".")[0] for base in type(wrapped_env).__mro__}
@@ -69,23 +89,26 @@ class ProxyEnv(Env):
         self._wrapped_env = wrapped_env
 
     @default
-    def wrapped_env(self) -> Any:
+    def wrapped_env(self) -> AnyEnv:
+        """The env directly inside this wrapper."""
         return self._wrapped_env
 
     @property
-    def unwrapped(self) -> Any:
+    def unwrapped(self) -> AnyEnv:
         return getattr(self._wrapped_env, "unwrapped", self._wrapped_env)
 
     @default
-    def observation_space(self) -> Any:
+    def observation_space(self) -> AnySpace:
+        """The space of one env's observations. It is that of the env inside, unless the wrapper assigns its own."""
         return self._wrapped_env.observation_space
 
     @default
-    def action_space(self) -> Any:
+    def action_space(self) -> AnySpace:
+        """The space of one env's actions. It is that of the env inside, unless the wrapper assigns its own."""
         return self._wrapped_env.action_space
 
     @cached
-    def rng(self) -> Any:
+    def rng(self) -> Generator:
         """The wrapper's own stream. The seed of the env inside fixes it."""
         return derive_rng(getattr(vars(self).get("_wrapped_env"), "rng", None), purpose=2)
 
@@ -96,13 +119,22 @@ class ProxyEnv(Env):
         self._set_stream(derive_rng(inner if isinstance(inner, Generator) else make_rng(seed), purpose=2))
         self._seed_space(vars(self).get("action_space"))
 
-    def reset(self, *args: Any, **kwargs: Any) -> Any:
+    def reset(self, *args: Any, **kwargs: Any) -> Observation:
         return self._wrapped_env.reset(*args, **kwargs)
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Action) -> Step:
         return self._wrapped_env.step(action)
 
     def render(self, *args: Any, **kwargs: Any) -> Array | None:
+        """Make a picture, as `Env.render` does.
+
+        Args:
+            *args: Passed to the `render` of the env inside, unless this wrapper defines `draw`.
+            **kwargs: The same, as keywords, such as `mode` or `width`.
+
+        Returns:
+            A uint8 array of shape (height, width, 3), or None if the picture is shown in a window.
+        """
         if type(self).draw is not ProxyEnv.draw:
             return super().render(*args, **kwargs)
         return self._wrapped_env.render(*args, **kwargs)
@@ -110,7 +142,8 @@ class ProxyEnv(Env):
     def draw(self, *args: Any, **options: Any) -> Array:
         return self._wrapped_env.draw(*args, **options)
 
-    def log_diagnostics(self, paths: Any, *args: Any, **kwargs: Any) -> None:
+    def log_diagnostics(self, paths: Paths, *args: Any, **kwargs: Any) -> None:
+        """Pass the episodes `paths`, with `args` and `kwargs`, to the `log_diagnostics` of the env inside."""
         self._wrapped_env.log_diagnostics(paths, *args, **kwargs)
 
     def close(self) -> None:
@@ -125,41 +158,79 @@ class ProxyEnv(Env):
         """Freeze the statistics of every layer."""
         getattr(self._wrapped_env, "set_training_off", lambda: None)()
 
-    def get_current_obs(self) -> Any:
+    def get_current_obs(self) -> Observation:
+        """Return the present observation of the env inside, as this wrapper shows it."""
         self._require_own("get_current_obs")
         return self._wrapped_env.get_current_obs()
 
-    def get_env(self, index: int) -> Any:
-        """A standalone copy of one member of the batch inside, in copies of all the wrappers."""
+    def get_env(self, index: int) -> AnyEnv:
+        """Return a standalone copy of member number `index` of the batch inside, in copies of all the wrappers."""
         self._require_own("get_env")
         return self._copy_around(self._wrapped_env.get_env(index))
 
-    def truncate(self, mask: Any, *, after_next_step: bool = False) -> Any:
-        """See `EnvBatcher.truncate`."""
+    def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Observation | None:
+        """End the episodes of some members of the batch inside.
+
+        Args:
+            mask: One bool for each member, true for those whose episodes end.
+            after_next_step: If true, they end with the next `step`, as at a time limit. Otherwise they end now.
+
+        Returns:
+            None, unless `auto_reset` restarts them now. Then their first observations, with zeros in the other rows.
+        """
         if self.auto_reset and not after_next_step:
             self._require_own("truncate", "after_restart", "_restarted")
         observations = self._wrapped_env.truncate(mask, after_next_step=after_next_step)
         return None if observations is None else self._restarted(row_mask("mask", mask, self.nenvs), observations)
 
     @batch_method
-    def restart(self, mask: Any, **kwargs: Any) -> Any:
-        """Reset the members in `mask`, finished or not. Returns their first observations; the other rows are zero."""
+    def restart(self, mask: ArrayLike, **kwargs: Any) -> Observation:
+        """Start a new episode in some members of the batch inside, finished or not. The others go on.
+
+        Args:
+            mask: One bool for each member, true for those that restart.
+            **kwargs: Keywords for the members' `reset`, each with one value per member of the whole batch.
+
+        Returns:
+            The first observations of those members, with zeros in the other rows.
+        """
         self._require_own("restart", "after_restart", "_restarted")
         mask = row_mask("mask", mask, self.nenvs)
         return self._restarted(mask, self._wrapped_env.restart(mask, **kwargs))
 
-    def rollout(self, policy: Any, max_path_length: int | None = None, **options: Any) -> list[Any]:
-        """See `EnvBatcher.rollout`. Wrappers live in this process, so the policy stays here too."""
+    def rollout(
+        self, policy: Policy, max_path_length: int | None = None, **options: Unpack[RolloutOptions]
+    ) -> list[Any]:
+        """Run one new episode in each member of the batch inside, through every wrapper.
+
+        Wrappers live in this process, so the policy runs here too. For one env, call `rlframe.rollout`.
+
+        Args:
+            policy: A function from observations to actions, or an object with `get_action` or `get_actions`.
+            max_path_length: The most steps in an episode. The env's `horizon` holds too.
+            **options: `summarize`, a function that turns each `Path` into what you want to keep of it.
+
+        Returns:
+            The `Path` of each member, or what `summarize` made of it.
+        """
         if self.nenvs is None:
             raise TypeError("rollout is a method of batches. For one env, call rlframe.rollout(env, agent, length).")
         return paths.wrapped_batch_paths(self, policy, max_path_length, **options)
 
-    def after_restart(self, mask: Array, observations: Any) -> Any:
-        """This layer's version of the first `observations` of the members `mask`, after `restart` or `truncate`."""
+    def after_restart(self, mask: Array, observations: Observation) -> Observation:
+        """Follow a `restart` or a restarting `truncate`. Define it if your wrapper overrides `step` or `reset`.
+
+        Args:
+            mask: One bool for each member, true for those that have restarted.
+            observations: What the batch inside gave, with zeros in the rows of the other members.
+
+        Returns:
+            This layer's version of `observations`.
+        """
         return observations
 
     def unnormalized_observations(self) -> RawObservations | None:
-        """The latest observation and final observations without normalisation. None if no layer normalises."""
+        """Return the latest observation and final observations before normalisation, or None if no layer normalises."""
         inner = self._wrapped_env
         return inner.unnormalized_observations() if isinstance(inner, ProxyEnv) else None
 

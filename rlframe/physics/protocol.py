@@ -4,6 +4,7 @@ import dataclasses
 import math
 from typing import Any, NamedTuple, Protocol
 
+from rlframe.core.aliases import Numbers
 from rlframe.core.checks import Array
 
 MAX_SANE = 1e6  # A position or velocity beyond this has diverged. MuJoCo itself lets far larger ones pass.
@@ -14,9 +15,23 @@ class Physics(Protocol):
 
     These are the usual fields. All others of `MjData` that have a fixed size are there too, and so are the named
     elements, such as `data.body("torso").xpos`.
+
+    Attributes:
+        time: The seconds of simulated time since the reset.
+        qpos: The joints' positions.
+        qvel: The joints' velocities.
+        ctrl: The actuators' controls.
+        xfrc_applied: The force and then the torque that you apply to each body.
+        xpos: The position of each body.
+        xmat: The orientation of each body, as the nine numbers of a rotation matrix.
+        site_xpos: The position of each site.
+        subtree_com: The centre of mass of each body and all that hangs from it.
+        subtree_linvel: The velocity of that centre of mass.
+        cfrc_ext: The torque and then the force that act on each body from outside, contacts included.
+        sensordata: The readings of the model's sensors.
     """
 
-    time: Any
+    time: Numbers
     qpos: Array
     qvel: Array
     ctrl: Array

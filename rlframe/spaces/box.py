@@ -1,27 +1,52 @@
 """Arrays within bounds."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
+from rlframe.core.aliases import Element
 from rlframe.core.checks import Array, finite_array
 from rlframe.serializable.stand_ins import Compact
-from rlframe.spaces.base import Space
+from rlframe.spaces.base import Elements, Space
 
 
 class Box(Space):
-    """Arrays of one shape between `low` and `high`, which may be numbers or arrays, and may be infinite.
+    """Arrays of one shape, whose values lie between two bounds.
 
-    Without `dtype` it is float64, unless both bounds are float32 or uint8 arrays. The last `one_hot_dims` values of
-    a flat Box are a one-hot code, which normalisers leave alone and a replay buffer stores as one integer.
+    `sample` is uniform between finite bounds. Where a bound of a float is infinite, it draws from a normal
+    distribution.
+
+    Args:
+        low: The least values, as a number or an array. It may be infinite.
+        high: The greatest values, likewise.
+        shape: The shape of an element. By default it is that of the bounds.
+        dtype: The type of the values. By default it is float64, unless both bounds are float32 or uint8 arrays.
+        one_hot_dims: How many values at the end of a flat Box are a one-hot code. Normalisers leave these alone, and a
+            replay buffer stores them as one integer.
+
+    Attributes:
+        low: The least values, as an array of the full shape.
+        high: The greatest values, as an array of the full shape.
+        shape: The shape of an element.
+        dtype: The type of the values.
     """
 
-    def __init__(self, low: Any, high: Any, shape: Any = None, dtype: Any = None, *, one_hot_dims: int = 0) -> None:
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        shape: int | Sequence[int] | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        one_hot_dims: int = 0,
+    ) -> None:
         low, high = np.asarray(low), np.asarray(high)
         if dtype is None:
             dtype = low.dtype if low.dtype == high.dtype and low.dtype in (np.float32, np.uint8) else np.float64
-        self.dtype = np.dtype(dtype)
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         least, greatest = self._held("low", low, np.ceil), self._held("high", high, np.floor)
         try:
             shape = np.broadcast_shapes(low.shape, high.shape) if shape is None else shape
@@ -72,7 +97,7 @@ class Box(Space):
             values = np.where(closed, values, open_ended)
         return np.asarray(np.clip(values, low, high), self.dtype)
 
-    def contains(self, x: Any) -> bool:
+    def contains(self, x: Element) -> bool:
         try:
             x = np.asarray(x)
         except ValueError:
@@ -82,7 +107,7 @@ class Box(Space):
         whole = self.dtype.kind == "f" or x.dtype.kind != "f" or (x == np.floor(x)).all()
         return bool(whole and (x >= self.low).all() and (x <= self.high).all())
 
-    def checked(self, name: str, x: Any, batch: tuple[int, ...] = ()) -> Array:
+    def checked(self, name: str, x: Element, batch: tuple[int, ...] = ()) -> Array:
         values = finite_array(name, x, batch + self.shape)
         if self.dtype.kind == "f":
             return values
@@ -98,13 +123,13 @@ class Box(Space):
     def bounds(self) -> tuple[Array, Array]:
         return self.low.copy(), self.high.copy()
 
-    def flatten_n(self, xs: Any) -> Array:
+    def flatten_n(self, xs: Elements) -> Array:
         xs = np.array(xs)
         if xs.size != len(xs) * self.flat_dim:
             raise ValueError(f"An element of {self} has shape {self.shape}, got {xs.shape[1:]}")
         return xs.reshape(len(xs), self.flat_dim)
 
-    def unflatten_n(self, xs: Any) -> Array:
+    def unflatten_n(self, xs: ArrayLike) -> Array:
         matrix = self._matrix(xs)
         return matrix.reshape(len(matrix), *self.shape).copy()
 

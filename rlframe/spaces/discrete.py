@@ -1,15 +1,20 @@
 """A choice among a few options."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
+from rlframe.core.aliases import Element
 from rlframe.core.checks import Array, count
-from rlframe.spaces.base import Space
+from rlframe.spaces.base import Elements, Space
 
 
 class Discrete(Space):
-    """The `n` integers from `start` on. Flattened, an element is one-hot."""
+    """A range of whole numbers. Flattened, an element is a one-hot vector.
+
+    Args:
+        n: How many numbers there are.
+        start: The least of them.
+    """
 
     shape = ()
     dtype = np.dtype(np.int64)
@@ -21,11 +26,11 @@ class Discrete(Space):
     def _draw(self, rng: np.random.Generator) -> int:
         return self.start + int(rng.integers(self.n))
 
-    def contains(self, x: Any) -> bool:
+    def contains(self, x: Element) -> bool:
         is_integer = isinstance(x, int | np.integer | np.ndarray) and np.asarray(x).dtype.kind in "iu"
         return bool(is_integer and np.shape(x) == () and self.start <= x < self.start + self.n)
 
-    def checked(self, name: str, x: Any, batch: tuple[int, ...] = ()) -> Any:
+    def checked(self, name: str, x: Element, batch: tuple[int, ...] = ()) -> Element:
         values = np.asarray(x)
         if values.shape != batch:
             raise ValueError(f"{name} must have shape {batch}, got {values.shape}")
@@ -44,16 +49,16 @@ class Discrete(Space):
     def bounds(self) -> tuple[Array, Array]:
         return np.zeros(self.n), np.ones(self.n)
 
-    def flatten_n(self, xs: Any) -> Array:
+    def flatten_n(self, xs: Elements) -> Array:
         matrix = np.zeros((len(xs), self.n))
         if len(xs):
             matrix[np.arange(len(xs)), self.checked("an element", xs, (len(xs),)) - self.start] = 1
         return matrix
 
-    def unflatten(self, x: Any) -> int:
+    def unflatten(self, x: ArrayLike) -> int:
         return int(super().unflatten(x))
 
-    def unflatten_n(self, xs: Any) -> Array:
+    def unflatten_n(self, xs: ArrayLike) -> Array:
         return self._matrix(xs).argmax(axis=1) + self.start
 
     def __eq__(self, other: object) -> bool:

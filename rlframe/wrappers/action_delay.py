@@ -1,10 +1,11 @@
 """Actions that take effect some steps late."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from rlframe.core import trees
+from rlframe.core.aliases import Action, Observation
 from rlframe.core.checks import Array, count
 from rlframe.env.base import Env
 from rlframe.spaces import Box, Dict, Discrete, Product, Space
@@ -12,12 +13,17 @@ from rlframe.wrappers.wrapper import Wrapper
 
 
 class ActionDelay(Wrapper):
-    """Gives `env` each action `steps` steps late, and zeros at the start of each episode.
+    """Gives the env each action some steps late, and zeros at the start of each episode.
 
-    Where actions are whole numbers and 0 is not among them, the nearest one takes its place.
+    Where actions are whole numbers and 0 is not among them, the nearest one takes its place. A bad action is refused at
+    once, and not when it is due.
+
+    Args:
+        env: The env or batch to wrap.
+        steps: How many steps late each action is applied. 0 means no delay.
     """
 
-    per_member = ("_waiting",)
+    per_member: ClassVar[tuple[str, ...]] = ("_waiting",)
 
     def __init__(self, env: Env, steps: int) -> None:
         super().__init__(env)
@@ -25,11 +31,11 @@ class ActionDelay(Wrapper):
         self._idle = _idle_action(env.action_space)
         self.episode_started(None)
 
-    def episode_started(self, observation: Any) -> None:
+    def episode_started(self, observation: Observation) -> None:
         shape = (*self.leading_shape, self._delay)
         self._waiting = trees.map_leaves(lambda idle: np.full(shape + idle.shape, idle), self._idle)
 
-    def inner_action(self, action: Any) -> Any:
+    def inner_action(self, action: Action) -> Action:
         if not self._delay:
             return action
         members: Any = (slice(None),) * len(self.leading_shape)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rlframe.core.aliases import Action, Observation
 from rlframe.core.checks import Array, all_finite, positive, real, shaped_array
+from rlframe.env.base import Env
 from rlframe.spaces import Box
 from rlframe.wrappers.normalizer import Normalizer
 from rlframe.wrappers.wrapper import shares_no_arrays
@@ -15,7 +17,25 @@ _sum = np.add.reduce
 
 
 class NormalizedEnv(Normalizer):
-    """rllab's normaliser: actions within ±`normalization_scale`, and exponential moving statistics."""
+    """rllab's normaliser, also called `normalize`. It rescales actions, and can normalise observations and rewards.
+
+    Its statistics are exponential moving averages, which each step updates before it applies them. The reward as it was
+    is kept in `info["raw_reward"]`.
+
+    Args:
+        env: The env or batch to wrap.
+        scale_reward: Each reward is multiplied by this, after any normalisation.
+        normalize_obs: Whether to subtract the observations' mean and divide by their standard deviation. They must be a
+            `Box`.
+        normalize_reward: Whether to divide rewards by their standard deviation.
+        obs_alpha: The weight of each new observation in the statistics, from 0 to 1.
+        reward_alpha: The weight of each new reward in the statistics, from 0 to 1.
+        normalization_scale: Actions within ± this are mapped to the env's bounds, and those beyond are clipped.
+            Unbounded and discrete actions pass unchanged.
+
+    Attributes:
+        is_training: Whether the statistics follow the data. `set_training_on` and `set_training_off` set it.
+    """
 
     STATISTICS = ("_obs_mean", "_obs_var", "_reward_mean", "_reward_var")
     _transient = ("_batch_map", "_updated")
@@ -24,7 +44,7 @@ class NormalizedEnv(Normalizer):
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         scale_reward: float = 1.0,
         normalize_obs: bool = False,
         normalize_reward: bool = False,
@@ -44,6 +64,7 @@ class NormalizedEnv(Normalizer):
 
     @property
     def scale_reward(self) -> float:
+        """The factor that each reward is multiplied by. It can be assigned at any time."""
         return self._scale_reward
 
     @scale_reward.setter
@@ -63,7 +84,7 @@ class NormalizedEnv(Normalizer):
         return slope, (high + low) / 2, np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf)
 
     @shares_no_arrays
-    def inner_action(self, action: Any) -> Any:
+    def inner_action(self, action: Action) -> Action:
         if self._action_map is None:
             return action
         if self._n is not None and self._batch_map is None:
@@ -77,12 +98,12 @@ class NormalizedEnv(Normalizer):
             raise ValueError(f"action must be finite, got {action}")
         return np.where(np.isfinite(action), mapped, action)  # The batch refuses them, unless those members are done.
 
-    def update_statistics(self, observations: Any) -> None:
+    def update_statistics(self, observations: Observation) -> None:
         vars(self)["_updated"] = None
         Normalizer.update_statistics(self, observations)
 
     @shares_no_arrays
-    def outer_observation(self, observation: Any) -> Any:
+    def outer_observation(self, observation: Observation) -> Observation:
         if self._updated is None or self._updated[0] is not self._obs_var:
             return Normalizer.outer_observation(self, observation)
         # The bits of `_apply`, from what the update of this step has worked out already.

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array, all_finite
 from rlframe.env.base import Env
 from rlframe.env.proxy import ProxyEnv, RawObservations, layers
@@ -19,6 +20,8 @@ class Normalizer(Wrapper):
     """Subclasses hold the statistics that `STATISTICS` names, and define how those are updated and applied."""
 
     STATISTICS: ClassVar[tuple[str, ...]] = ()
+    """The attributes that hold the statistics. `copy_stats_from` and `Serializable.clone` copy these."""
+
     _checks_overrides = False
 
     def __init__(self, env: Env, *, observations: bool, rewards: bool) -> None:
@@ -45,13 +48,15 @@ class Normalizer(Wrapper):
         raise NotImplementedError
 
     @shares_no_arrays
-    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
+    def episode_stepped(
+        self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
+    ) -> Numbers:
         info.setdefault("raw_reward", reward)
         if self._normalize_reward and not all_finite(reward):
             raise ValueError(f"{type(self).__name__} got a reward that is not finite: {reward}")
         return self._scale_rewards(reward, done, self._active)
 
-    def update_statistics(self, observations: Any) -> None:
+    def update_statistics(self, observations: Observation) -> None:
         values = np.asarray(observations, np.float64)
         if values.shape[1:] != self._obs_shape:
             raise ValueError(f"The env's observation has shape {values.shape[1:]}, but its space has {self._obs_shape}")
@@ -61,7 +66,7 @@ class Normalizer(Wrapper):
             self._update_obs_stats(values)
 
     @shares_no_arrays
-    def outer_observation(self, observation: Any) -> Any:
+    def outer_observation(self, observation: Observation) -> Observation:
         return self._apply(np.asarray(observation, np.float64)) if self._normalize_obs else observation
 
     @property
@@ -90,8 +95,15 @@ class Normalizer(Wrapper):
     def _normalized_space(self, limit: float) -> Box:
         return within(self._wrapped_env.observation_space, limit, self._obs_dtype)
 
-    def apply_obs_stats(self, x: Any) -> Any:
-        """Normalise raw observations, one or many, by every layer's present statistics. Nothing is updated."""
+    def apply_obs_stats(self, x: Observation) -> Observation:
+        """Normalise raw observations by the present statistics of every layer. Nothing is updated.
+
+        Args:
+            x: One raw observation, or many with leading axes, such as a sample from a replay buffer.
+
+        Returns:
+            The normalised observations, as a new array.
+        """
         if hasattr(self._wrapped_env, "apply_obs_stats"):
             x = self._wrapped_env.apply_obs_stats(x)
         return self._apply_own(x)
@@ -104,7 +116,7 @@ class Normalizer(Wrapper):
             raise ValueError(f"x must be observations of shape {self._obs_shape}, got an array of shape {x.shape}")
         return self._apply(x)
 
-    def get_current_obs(self) -> Any:
+    def get_current_obs(self) -> Observation:
         return self._apply_own(self._wrapped_env.get_current_obs())
 
     def unnormalized_observations(self) -> RawObservations | None:
@@ -123,8 +135,15 @@ class Normalizer(Wrapper):
         self.is_training = False
         super().set_training_off()
 
-    def copy_stats_from(self, other: Any) -> None:
-        """Take a copy of the statistics of `other`'s normalisers, which must be of the same kinds as ours."""
+    def copy_stats_from(self, other: Env) -> None:
+        """Replace the statistics of every layer by a copy of another env's, as an env for evaluation needs.
+
+        Args:
+            other: An env or batch with the same kinds of normalisers, in the same order.
+
+        Raises:
+            ValueError: If the normalisers or the shapes of their observations differ.
+        """
         ours, theirs = _normalizers(self), _normalizers(other)
         kinds = [[(layer.STATISTICS, layer._obs_shape) for layer in each] for each in (ours, theirs)]
         if kinds[0] != kinds[1]:

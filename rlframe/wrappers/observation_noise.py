@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
 from rlframe.core import trees
+from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array
 from rlframe.core.randomness import derive_rng
 from rlframe.env.base import Env
@@ -16,20 +18,26 @@ from rlframe.spaces import Box, Dict, Product, Space
 from rlframe.spaces.stacked import one_hot_width, within
 from rlframe.wrappers.wrapper import Info, Wrapper, shares_no_arrays
 
+Scale: TypeAlias = ArrayLike | Mapping[str, "Scale"] | tuple["Scale", ...]
+
 FIRST_PURPOSE = 100  # Above those of an env's other streams. Each layer of noise takes the next.
 
 
 class ObservationNoise(Wrapper):
-    """Adds Gaussian noise to the observations of `env`, with the standard deviation `scale`.
+    """Adds Gaussian noise to the observations.
 
-    `scale` is a number, or an array that broadcasts to an observation. For a dict or tuple it may also be one of those,
-    with a scale for each noisy part. Whole numbers and a skill's one-hot are left alone. Each member draws from a
-    stream of its own, which its env's seed fixes.
+    Whole numbers and a skill's one-hot are left alone. Each member draws from a stream of its own, which its env's seed
+    fixes.
+
+    Args:
+        env: The env or batch to wrap.
+        scale: The noise's standard deviation, as a number or an array that broadcasts to an observation. For
+            observations that are a dict or a tuple it may also be one of those, with a scale for each noisy part.
     """
 
-    per_member = ("_noise", "_streams")
+    per_member: ClassVar[tuple[str, ...]] = ("_noise", "_streams")
 
-    def __init__(self, env: Env, scale: float | Array | Mapping[str, Any] | tuple[Any, ...]) -> None:
+    def __init__(self, env: Env, scale: Scale) -> None:
         super().__init__(env)
         self.observation_space, self._scales = _noisy(env.observation_space, scale)
         if not _has_floats(env.observation_space):
@@ -41,16 +49,18 @@ class ObservationNoise(Wrapper):
         super().seed(seed)
         self._streams = self._new_streams()
 
-    def episode_started(self, observation: Any) -> None:
+    def episode_started(self, observation: Observation) -> None:
         self._draw(None)
 
     @shares_no_arrays
-    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
+    def episode_stepped(
+        self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
+    ) -> Numbers:
         self._draw(self._active)
         return reward
 
     @shares_no_arrays
-    def outer_observation(self, observation: Any) -> Any:
+    def outer_observation(self, observation: Observation) -> Observation:
         def add(scale: Array | None, noise: Array, values: Any) -> Any:
             return values if scale is None else np.asarray(values + noise, scale.dtype)
 

@@ -6,33 +6,42 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rlframe.core import trees
+from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array
 from rlframe.env.base import Env
 from rlframe.wrappers.wrapper import Info, Wrapper, shares_no_arrays
 
 
 class RewardWrapper(Wrapper):
-    """Replaces the reward with `reward_fn(obs, action, next_obs)`. The env's own stays in `info["env_reward"]`.
+    """Replaces the reward with your own. The env's stays in `info["env_reward"]`.
 
-    On a batch `reward_fn` is called once per step, with arrays.
+    Args:
+        env: The env or batch to wrap.
+        reward_fn: It is called as `reward_fn(obs, action, next_obs)` and returns the reward. On a batch it is called
+            once per step, with a row for each member. None keeps the env's reward.
+
+    Attributes:
+        reward_function: The `reward_fn` in use, which can be assigned.
     """
 
     per_member: ClassVar[tuple[str, ...]] = ("_observation",)
-    shared_by_copies = ("reward_function",)
+    shared_by_copies: ClassVar[tuple[str, ...]] = ("reward_function",)
     _checks_overrides = False
 
-    def __init__(self, env: Env, reward_fn: Callable[..., Any] | None) -> None:
+    def __init__(self, env: Env, reward_fn: Callable[..., Numbers] | None) -> None:
         super().__init__(env)
         if not (reward_fn is None or callable(reward_fn)):
             raise TypeError(f"reward_fn must be callable, got {reward_fn!r}")
         self.reward_function = reward_fn
         self._observation: Any = None
 
-    def episode_started(self, observation: Any) -> None:
+    def episode_started(self, observation: Observation) -> None:
         self._observation = observation
 
     @shares_no_arrays
-    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
+    def episode_stepped(
+        self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
+    ) -> Numbers:
         info.setdefault("env_reward", reward)
         previous, vars(self)["_observation"] = self._observation, trees.snapshot(observation)
         if self.reward_function is None:

@@ -1,23 +1,42 @@
 """Normalisation by all that has been seen so far."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from rlframe.core.aliases import Observation
 from rlframe.core.checks import Array, positive, real
+from rlframe.env.base import Env
 from rlframe.wrappers.normalizer import Normalizer
 from rlframe.wrappers.stats import RunningMeanVar
 
 
 class RunningNormalize(Normalizer):
-    """Standardises observations by all seen so far, and scales rewards by the spread of the discounted return."""
+    """Standardises observations by all seen so far, and scales rewards by the spread of the discounted return.
+
+    Each step updates the statistics before it applies them. The reward as it was is kept in `info["raw_reward"]`.
+
+    Args:
+        env: The env or batch to wrap.
+        obs: Whether to normalise observations, which must then be a `Box`.
+        ret: Whether to scale rewards.
+        clipobs: Normalised observations are clipped to ± this.
+        cliprew: Scaled rewards are clipped to ± this.
+        gamma: The discount of the return.
+        eps: It is added to each variance, so that nothing is divided by zero.
+
+    Attributes:
+        obs_rmv: The statistics of the observations, a `RunningMeanVar`.
+        ret_rmv: Those of the discounted returns.
+        is_training: Whether the statistics follow the data. `set_training_on` and `set_training_off` set it.
+    """
 
     STATISTICS = ("obs_rmv", "ret_rmv")
-    per_member = ("_returns",)
+    per_member: ClassVar[tuple[str, ...]] = ("_returns",)
 
     def __init__(
         self,
-        env: Any,
+        env: Env,
         obs: bool = True,
         ret: bool = True,
         clipobs: float = 10.0,
@@ -55,5 +74,5 @@ class RunningNormalize(Normalizer):
         scaled = np.minimum(np.maximum(rewards / np.sqrt(self.ret_rmv.var + self.eps), -self.cliprew), self.cliprew)
         return float(scaled) if self._n is None else scaled
 
-    def episode_started(self, observation: Any) -> None:
+    def episode_started(self, observation: Observation) -> None:
         self._returns = np.zeros(self.leading_shape or 1)

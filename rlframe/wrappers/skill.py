@@ -2,10 +2,12 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from rlframe.core.aliases import Action, Bools, Numbers, Observation, any_signature
 from rlframe.core.checks import Array, count
 from rlframe.env.base import Env
 from rlframe.env.proxy import ProxyEnv, RawObservations, batch_method
@@ -16,20 +18,33 @@ from rlframe.wrappers.wrapper import Info, shares_no_arrays
 
 RANDOM = "random"
 
+Skill: TypeAlias = ArrayLike
+"""The number of a skill, on a batch also one for each member, or "random"."""
+
 
 class SkillEnv(RewardWrapper):
     """Appends a one-hot skill to each observation. On a batch each member has its own.
 
-    `skill="random"` draws a new one at each reset. `reward_fn(obs, action, next_obs, skill)` replaces the reward,
-    and gets observations without the one-hot. Observations that are not a flat Box are flattened.
+    Observations that are not a flat `Box` are flattened first. Each step gives the skill in `info["skill"]`. The
+    constructor resets the env.
+
+    Args:
+        env: The env or batch to wrap.
+        num_skills: How many skills there are.
+        skill: The number of the first skill, or on a batch one for each member. `"random"` draws a new one at each
+            reset.
+        reward_fn: If given, `reward_fn(obs, action, next_obs, skill)` replaces the reward. It gets observations without
+            the one-hot.
     """
 
-    per_member = ("_z",)
+    per_member: ClassVar[tuple[str, ...]] = ("_z",)
     _transient = ("_codes",)
     _codes: tuple[bytes, Array] | None = None  # All members' skills, and their one-hots.
     _asked: Any = None  # The `skill` of the reset in progress.
 
-    def __init__(self, env: Env, num_skills: int, skill: Any = 0, reward_fn: Callable[..., Any] | None = None) -> None:
+    def __init__(
+        self, env: Env, num_skills: int, skill: Skill = 0, reward_fn: Callable[..., Numbers] | None = None
+    ) -> None:
         super().__init__(env, reward_fn)
         self.num_skills = count("num_skills", num_skills)
         self._redraws = isinstance(skill, str) and skill == RANDOM
@@ -48,29 +63,52 @@ class SkillEnv(RewardWrapper):
         self.reset()
 
     @property
-    def z(self) -> Any:
-        """The current skill, or on a batch one per member."""
+    def z(self) -> Numbers:
+        """The number of the current skill, or on a batch an array with one per member. It can be assigned."""
         return self._z if self._n is None else self._z.copy()
 
     @z.setter
-    def z(self, skill: Any) -> None:
+    def z(self, skill: ArrayLike) -> None:
         self._z = self._checked_skill(skill)
 
-    def reset(self, state: Any = None, skill: Any = None, **kwargs: Any) -> Array:
-        """`state` goes to the env inside as `init_state`. Without `skill`, the current one is kept or redrawn."""
+    @any_signature
+    def reset(self, state: ArrayLike | None = None, skill: Skill | None = None, **kwargs: Any) -> Array:
+        """Start an episode.
+
+        Args:
+            state: It goes to the env inside as `init_state`.
+            skill: The episode's skill, as the constructor takes it. Without it the current one is kept, or drawn anew
+                if the constructor was given `"random"`.
+            **kwargs: Passed to the `reset` of the env inside.
+
+        Returns:
+            The first observation, with the one-hot.
+        """
         with self._asking_for(skill):
             return super().reset(**kwargs) if state is None else super().reset(init_state=state, **kwargs)
 
     @batch_method
-    def restart(self, mask: Any, state: Any = None, skill: Any = None, **kwargs: Any) -> Array:
-        """Reset the members in `mask`. `state` and `skill` are as for `reset`, with a value for every member."""
+    def restart(
+        self, mask: ArrayLike, state: ArrayLike | None = None, skill: Skill | None = None, **kwargs: Any
+    ) -> Array:
+        """Start a new episode in some members of the batch inside. The others go on.
+
+        Args:
+            mask: One bool for each member, true for those that restart.
+            state: As for `reset`, with a value for every member of the batch.
+            skill: Likewise.
+            **kwargs: Passed to the `restart` of the batch inside.
+
+        Returns:
+            The first observations of those members, with zeros in the other rows.
+        """
         with self._asking_for(skill):
             return super().restart(mask, **kwargs if state is None else {"init_state": state, **kwargs})
 
     after_restart = RewardWrapper.after_restart  # It holds although `reset` is overridden, which only takes keywords.
 
     @shares_no_arrays
-    def episode_started(self, observation: Any) -> None:
+    def episode_started(self, observation: Observation) -> None:
         own, asked = vars(self), self._asked
         own["_observation"] = observation
         if asked is RANDOM or (asked is None and self._redraws):
@@ -80,24 +118,40 @@ class SkillEnv(RewardWrapper):
             own["_z"] = asked if self._rows is None else asked[self._rows]
 
     @shares_no_arrays
-    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
+    def episode_stepped(
+        self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
+    ) -> Numbers:
         result = RewardWrapper.episode_stepped(self, action, observation, reward, done, info)
         z = vars(self)["_final_z"] = self._z
         info["skill"] = z if self._n is None else z.copy()
         return result
 
     @shares_no_arrays
-    def outer_observation(self, observation: Any) -> Array:
+    def outer_observation(self, observation: Observation) -> Observation:
         return self._joined(observation, self._z)
 
-    def set_skill(self, z: Any) -> Array:
-        """Switch skill in mid-episode, and return the current observation with the new one."""
+    def set_skill(self, z: ArrayLike) -> Array:
+        """Switch skill in mid-episode.
+
+        Args:
+            z: The number of the new skill, or on a batch one for each member.
+
+        Returns:
+            The current observation with the new one-hot. Wrappers outside this one are not applied to it.
+        """
         self.z = z
         observation = self._joined(self._observation, self._z)
         return observation if self._active is None else rows.zeroed(observation, self._active)
 
-    def split(self, obs: Any) -> tuple[Array, Any]:
-        """One observation or many, as (observation without the one-hot, skill index)."""
+    def split(self, obs: ArrayLike) -> tuple[Array, Numbers]:
+        """Take observations apart again.
+
+        Args:
+            obs: One observation of this env, or many with leading axes.
+
+        Returns:
+            The observations without the one-hot, and the number of the skill in each.
+        """
         obs = np.asarray(obs)
         if obs.shape[-1:] != self.observation_space.shape:
             raise ValueError(f"obs must have {self.observation_space.shape[0]} values per row, got shape {obs.shape}")
@@ -105,11 +159,11 @@ class SkillEnv(RewardWrapper):
         return obs[..., : -self.num_skills].copy(), int(skill) if obs.ndim == 1 else skill
 
     @property
-    def apply_obs_stats(self) -> Callable[[Any], Array]:
-        """As on the normaliser inside, if there is one, for observations that have the one-hot."""
+    def apply_obs_stats(self) -> Callable[[ArrayLike], Array]:
+        """The `apply_obs_stats` of the normaliser inside, if there is one, for observations that have the one-hot."""
         apply = self._wrapped_env.apply_obs_stats
 
-        def apply_beside_skill(x: Any) -> Array:
+        def apply_beside_skill(x: ArrayLike) -> Array:
             plain = self.split(x)[0]
             shaped = plain.reshape(*plain.shape[:-1], *getattr(self._inner_space, "shape", plain.shape[-1:]))
             return np.concatenate([apply(shaped).reshape(plain.shape), np.asarray(x)[..., -self.num_skills :]], axis=-1)

@@ -1,9 +1,10 @@
 """A limit on the length of episodes."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import any_true, count
 from rlframe.env import clock
 from rlframe.env.base import TRUNCATED, Env, Step, default
@@ -11,9 +12,16 @@ from rlframe.wrappers.wrapper import Info, Plan, Wrapper, shares_no_arrays
 
 
 class TimeLimit(Wrapper):
-    """Ends episodes after `max_path_length` steps, with `info["TimeLimit.truncated"]` unless the task ended too."""
+    """Ends each episode after a number of steps.
 
-    per_member = ("_steps",)
+    The last step has `done` set. It also has `info["TimeLimit.truncated"]`, unless the task ended on that same step.
+
+    Args:
+        env: The env or batch to wrap.
+        max_path_length: The most steps in one episode.
+    """
+
+    per_member: ClassVar[tuple[str, ...]] = ("_steps",)
     _checks_overrides = False
 
     def __init__(self, env: Env, max_path_length: int) -> None:
@@ -23,6 +31,7 @@ class TimeLimit(Wrapper):
 
     @default
     def horizon(self) -> int | None:
+        """The lesser of `max_path_length` and the horizon of the env inside."""
         return clock.step_limit(self._wrapped_env, self.max_path_length)
 
     def _shortcut(self, action: Any) -> Step:
@@ -35,18 +44,20 @@ class TimeLimit(Wrapper):
             done = info[TRUNCATED] = True
         return tuple.__new__(Step, (observation, reward, done, info))
 
-    def episode_started(self, observation: Any) -> None:
+    def episode_started(self, observation: Observation) -> None:
         self._steps = self._steps * 0
 
     @shares_no_arrays
-    def inner_action(self, action: Any) -> Any:
+    def inner_action(self, action: Action) -> Action:
         # A batch is told before the step, so that the layers inside see the episodes end as they see any other.
         if self._n is not None and any_true(ending := clock.time_is_up(self._steps + 1, self.max_path_length)):
             self._wrapped_env.truncate(ending, after_next_step=True)
         return action
 
     @shares_no_arrays
-    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
+    def episode_stepped(
+        self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
+    ) -> Numbers:
         steps = vars(self)["_steps"] = self._steps + 1
         if self._n is not None:
             steps[done] = 0

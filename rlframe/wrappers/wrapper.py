@@ -7,21 +7,28 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from rlframe.core import trees
+from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array, all_true, any_true
+from rlframe.core.trees import Info as Info
 from rlframe.env.base import TRUNCATED, Env, Step, default
 from rlframe.env.proxy import ProxyEnv, RawObservations
 from rlframe.serializable.arguments import inherited
 from rlframe.wrappers import rows
 
-Info = dict[str, Any]
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 
 
 class Wrapper(ProxyEnv):
-    """A wrapper made of hooks, which serve one env and a batch alike. Override any of them; see docs/wrappers.md.
+    """The base of your own wrappers. Override any of its hooks, which serve one env and a batch alike.
+
+    A reset calls `episode_started`. A step calls `inner_action`, steps the env inside, and calls `episode_stepped` and
+    `ends_episode`. Both then call `update_statistics` and `outer_observation`.
 
     On a batch, the hooks' arguments and the `per_member` attributes have a leading axis, with one row for each member
     that the hook is called for. Restarts, finished members and final observations need no code.
+
+    Args:
+        env: The env or batch to wrap.
     """
 
     per_member: ClassVar[tuple[str, ...]] = ()
@@ -40,39 +47,78 @@ class Wrapper(ProxyEnv):
         super().__init__(env)
         self._n = self.nenvs
 
-    def episode_started(self, observation: Any) -> None:
-        """Set the `per_member` attributes for an episode that begins with the inner env's `observation`."""
+    def episode_started(self, observation: Observation) -> None:
+        """Hook: set the `per_member` attributes for a new episode. It runs at each reset or restart.
 
-    def inner_action(self, action: Any) -> Any:
-        """The action that the env inside gets in place of `action`."""
+        Args:
+            observation: The episode's first observation, as the env inside gave it.
+        """
+
+    def inner_action(self, action: Action) -> Action:
+        """Hook: change an action on its way in. By default it stays as it is.
+
+        Args:
+            action: The action that the caller gave.
+
+        Returns:
+            The action for the env inside.
+        """
         return action
 
-    def episode_stepped(self, action: Any, observation: Any, reward: Any, done: Any, info: Info) -> Any:
-        """Follow a step, and return its reward. Entries may be added to `info`.
+    def episode_stepped(
+        self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
+    ) -> Numbers:
+        """Hook: follow a step of the env inside, and give its reward.
 
-        `action` is the caller's. `observation` is the inner one that the step led to, even if the member has restarted.
+        Args:
+            action: The action that the caller gave.
+            observation: The inner observation that the step led to, even if the member has since restarted.
+            reward: The reward of the env inside.
+            done: Whether the env inside has ended the episode.
+            info: The step's `info`, to which entries may be added.
+
+        Returns:
+            The reward that the caller gets. By default it is `reward`.
         """
         return reward
 
-    def ends_episode(self, observation: Any) -> Any:
-        """Whether the step that led to the inner `observation` ends the task, although the env inside may go on."""
+    def ends_episode(self, observation: Observation) -> Bools:
+        """Hook: decide whether the task is over, although the env inside may go on. By default it never is.
+
+        Args:
+            observation: The inner observation that the step led to.
+
+        Returns:
+            A bool, or on a batch one for each member.
+        """
         return False
 
-    def update_statistics(self, observations: Any) -> None:
-        """Learn from the inner `observations` that are about to be handed on. One env's have a leading axis too."""
+    def update_statistics(self, observations: Observation) -> None:
+        """Hook: learn from observations that are about to be handed on. It runs once for each reset, restart and step.
 
-    def outer_observation(self, observation: Any) -> Any:
-        """What the caller sees in place of the inner `observation`. It may run at any time, so it changes nothing."""
+        Args:
+            observations: The inner observations. They have a leading axis, even those of one env.
+        """
+
+    def outer_observation(self, observation: Observation) -> Observation:
+        """Hook: change an observation on its way out. It may run at any time, so it must change no attribute.
+
+        Args:
+            observation: An observation of the env inside, which may be a final one.
+
+        Returns:
+            What the caller sees. By default it is `observation`.
+        """
         return observation
 
     @property
     def leading_shape(self) -> tuple[int, ...]:
-        """`()` for one env. On a batch `(rows,)`, for the members that the running hook is called for."""
+        """The leading axes of the running hook's arrays: `()` for one env, and on a batch `(number of rows,)`."""
         if self._n is None:
             return ()
         return (self._n if self._rows is None else len(self._rows),)
 
-    def reset(self, *args: Any, **kwargs: Any) -> Any:
+    def reset(self, *args: Any, **kwargs: Any) -> Observation:
         observation = self._wrapped_env.reset(*args, **kwargs)
         plan = _plan(type(self))
         self._active = None
@@ -82,7 +128,7 @@ class Wrapper(ProxyEnv):
         self._receive(plan, observation, None, None)
         return self._shown_to_caller(plan, observation)
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Action) -> Step:
         plan, before = _plan(type(self)), None
         if plan.has_shortcut and self._n is None:
             return self._shortcut(action)
@@ -110,7 +156,7 @@ class Wrapper(ProxyEnv):
         """One env's whole step, without the hooks. It serves only the class that defines it, and no subclass."""
         raise NotImplementedError
 
-    def after_restart(self, mask: Array, observations: Any) -> Any:
+    def after_restart(self, mask: Array, observations: Observation) -> Observation:
         plan = _plan(type(self))
         if not any_true(mask):
             return trees.zeros_like(self._shown_to_caller(plan, observations))
@@ -120,15 +166,13 @@ class Wrapper(ProxyEnv):
         self._turn_over(plan, mask.nonzero()[0], None, observations)
         return rows.zeroed(self._shown_to_caller(plan, observations), mask)
 
-    def get_current_obs(self) -> Any:
-        """The present observation of the env inside, as this wrapper shows it."""
+    def get_current_obs(self) -> Observation:
         if self._checks_overrides:
             self._require_own("get_current_obs")
         observation = self._shown_to_caller(_plan(type(self)), self._wrapped_env.get_current_obs())
         return observation if self._active is None else rows.zeroed(observation, self._active)
 
     def get_env(self, index: int) -> Self:
-        """A standalone copy of member `index` of the batch inside, in copies of all the wrappers."""
         if self._checks_overrides:
             self._require_own("get_env")
         member, state = self._wrapped_env.get_env(index), self._state(_plan(type(self)))

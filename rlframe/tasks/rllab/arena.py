@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import mujoco
 import numpy as np
 
+from rlframe.core.aliases import Bools, Numbers, Observation
 from rlframe.core.checks import Array, count, positive, real, warn
-from rlframe.engine.mujoco_env import Model, MujocoEnv
+from rlframe.engine.mujoco_env import CameraChoice, Model, MujocoEnv
 from rlframe.engine.terms import TORSO, Physics
 from rlframe.physics.simulation import Simulation
 
@@ -43,44 +44,45 @@ class Arena(MujocoEnv):
         super().__init__(**kwargs)
 
     def scenery(self, floor: float) -> str:
-        """MJCF elements for the world body, on a floor at the height `floor`."""
+        """Return the MJCF elements to add to the world body, for a floor at the height `floor`."""
         raise NotImplementedError
 
     def xy(self, data: Physics) -> Array:
-        """The robot's position: that of the centre of mass of its first body and all that hangs from it."""
+        """Return the robot's (x, y) in the state `data`: the centre of mass of its first body and all below that."""
         return data.subtree_com[..., TORSO, :2]
 
     def heading(self, data: Physics) -> Array:
-        """The robot's heading in radians: that of its first body's x axis."""
+        """Return the robot's heading in the state `data`, in radians: the direction of its first body's x axis."""
         return np.arctan2(data.xmat[..., TORSO, 3], data.xmat[..., TORSO, 0])
 
-    def inner_reward(self, data: Physics, action: Array) -> Any:
-        """`coef_inner_rew` times the robot's own reward."""
+    def inner_reward(self, data: Physics, action: Array) -> Numbers:
+        """Return `coef_inner_rew` times the robot's own reward, for the `action` that has led to the state `data`."""
         total: Any = 0.0
         for term in self._ask_robot(super().reward_terms, data, action).values():
             total = total + term
         return self.coef_inner_rew * total
 
-    def robot_is_done(self, data: Physics) -> Any:
-        """Whether the robot's own episode ends."""
+    def robot_is_done(self, data: Physics) -> Bools:
+        """Return whether the robot's own episode ends in the state `data`, as when it has fallen."""
         return self._ask_robot(super().is_done, data)
 
-    def is_finished(self, data: Physics) -> Array:
-        """Whether the arena ends the episode."""
+    def is_finished(self, data: Physics) -> Bools:
+        """Return whether the arena ends the episode in the state `data`: at a goal, or with no object left."""
         raise NotImplementedError
 
     def sensed_distances(self, data: Physics) -> Array:
-        """The distance behind each reading, which is infinite where there is nothing."""
+        """Return the distance behind each reading in the state `data`. It is infinite where there is nothing."""
         raise NotImplementedError
 
-    def is_done(self, data: Physics) -> Any:
+    def is_done(self, data: Physics) -> Bools:
         own = self.robot_is_done(data)
         return own if _as_robot.get() is self else np.logical_or(self.is_finished(data), own)
 
-    def observe(self, data: Physics) -> Any:
-        """The robot's observation, and then readings that fall from 1 to 0 as distances rise to `sensor_range`.
+    def observe(self, data: Physics) -> Observation:
+        """Hook: return the robot's observation of the state `data`, followed by the sensors' readings.
 
-        A robot that observes a dict gets them under the key "readings".
+        A reading falls from 1 to 0 as the distance rises to `sensor_range`. A robot that observes a dict gets them
+        under the key "readings".
         """
         own = self._ask_robot(super().observe, data)
         if _as_robot.get() is self:
@@ -88,8 +90,8 @@ class Arena(MujocoEnv):
         readings = np.maximum(1 - self.sensed_distances(data) / self.sensor_range, 0)
         return {**own, "readings": readings} if isinstance(own, dict) else np.concatenate([own, readings], axis=-1)
 
-    def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
-        """An RGB image. By default it shows the whole arena from above."""
+    def draw(self, width: int = 480, height: int = 360, camera: CameraChoice = None) -> Array:
+        """Return an RGB picture of `width` by `height` pixels. Without `camera`, it shows the arena from above."""
         return super().draw(width, height, CAMERA if camera is None else camera)
 
     def _ask_robot(self, hook: Callable[..., T], *args: object) -> T:

@@ -2,11 +2,13 @@
 
 import itertools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 
+from rlframe.core.aliases import Bools, Terms
 from rlframe.core.checks import Array, count, positive, real
+from rlframe.engine.mujoco_env import CameraChoice, MujocoKeywords
 from rlframe.engine.terms import Physics
 from rlframe.rendering.scene import Ball
 from rlframe.tasks.rllab.ant import AntEnv
@@ -19,24 +21,31 @@ OBJECT_RADIUS = 0.35  # Only for pictures.
 
 
 class Gather(Arena):
-    """Puts a robot among apples and bombs: `class MyGather(rlframe.Gather, MyRobot)`. See docs/tasks.md.
+    """Puts a robot among apples to collect and bombs to avoid: `class MyGather(rlframe.Gather, MyRobot)`.
+
+    The robot observes what it did before, then `n_bins` readings of apples, and then as many of bombs. An episode ends
+    when no object is left, or when the robot's own does.
 
     Args:
-        n_apples, n_bombs: How many objects pay 1, and how many cost 1.
+        n_apples: How many objects pay 1.
+        n_bombs: How many objects cost 1.
         activity_range: The objects lie within this of the origin in x and y. The walls stand 1 farther out.
         robot_object_spacing: No object starts nearer than this to the origin.
         catch_range: An object that is nearer than this to the robot is caught.
-        n_bins, sensor_range, sensor_span: How many sectors are sensed, how far, and the angle that they cover.
+        n_bins: The number of sectors that are sensed. Each gives a reading of its nearest apple, and one of its nearest
+            bomb.
+        sensor_range: The distance at which a reading has fallen to 0.
+        sensor_span: The angle that the sectors cover around the robot's heading, in radians.
         coef_inner_rew: The weight of the robot's own reward.
         dying_cost: The reward of a step on which the robot's own episode ends.
-        **kwargs: The robot's keywords.
+        **kwargs: The robot's keywords, such as `seed`.
 
     Attributes:
         object_positions: The (x, y) of each object, apples first.
         objects_left: Whether each is still there.
     """
 
-    per_member = ("object_positions", "objects_left")
+    per_member: ClassVar[tuple[str, ...]] = ("object_positions", "objects_left")
 
     def __init__(
         self,
@@ -81,11 +90,11 @@ class Gather(Arena):
         self.objects_left = np.ones(objects, bool)
 
     def caught(self, data: Physics) -> Array:
-        """Which objects the robot catches where it is. One whose own episode has ended catches none."""
+        """Return whether the robot catches each object in the state `data`. A fallen robot catches none."""
         is_near = self._offsets(data)[2] < self.catch_range
         return is_near & self.objects_left & np.logical_not(self.robot_is_done(data))[..., None]
 
-    def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
+    def reward_terms(self, data: Physics, action: Array) -> Terms:
         caught, died = self.caught(data), np.asarray(self.robot_is_done(data))
         return {
             "inner": np.where(died, 0.0, self.inner_reward(data, action)),
@@ -109,11 +118,10 @@ class Gather(Arena):
         np.minimum.at(nearest, (*is_seen.nonzero()[:-1], bins[is_seen].astype(int)), distances[is_seen])
         return nearest
 
-    def is_finished(self, data: Physics) -> Array:
+    def is_finished(self, data: Physics) -> Bools:
         return np.asarray(~self.objects_left.any(axis=-1))
 
-    def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
-        """An RGB image with the objects that are left. By default it shows the whole arena from above."""
+    def draw(self, width: int = 480, height: int = 360, camera: CameraChoice = None) -> Array:
         colours = [APPLE_COLOUR] * self.n_apples + [BOMB_COLOUR] * self.n_bombs
         pairs = itertools.compress(zip(self.object_positions, colours, strict=True), self.objects_left)
         balls = [Ball((x, y, OBJECT_RADIUS), OBJECT_RADIUS, colour) for (x, y), colour in pairs]
@@ -126,19 +134,52 @@ class Gather(Arena):
         return x, y, np.sqrt(x * x + y * y)
 
 
+class GatherKeywords(MujocoKeywords, total=False):
+    """For type checkers. `Gather` itself must allow any keyword, since it cannot know its robot's."""
+
+    n_apples: int
+    n_bombs: int
+    activity_range: float
+    robot_object_spacing: float
+    catch_range: float
+    n_bins: int
+    sensor_range: float
+    sensor_span: float
+    coef_inner_rew: float
+    dying_cost: float
+
+
+class SwimmerGatherKeywords(GatherKeywords, total=False):
+    """The same, with the swimmer's own."""
+
+    ctrl_cost_coeff: float
+
+
 class PointGatherEnv(Gather, PointEnv):
-    """The point among apples and bombs."""
+    """The point among apples and bombs. It takes the arguments of `Gather`, and the keywords of `PointEnv`."""
 
     batched = True
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: float, **kwargs: Unpack[GatherKeywords]) -> None: ...
 
 
 class SwimmerGatherEnv(Gather, SwimmerEnv):
-    """The swimmer among apples and bombs."""
+    """The swimmer among apples and bombs. It takes the arguments of `Gather`, and the keywords of `SwimmerEnv`."""
 
     batched = True
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: float, **kwargs: Unpack[SwimmerGatherKeywords]) -> None: ...
 
 
 class AntGatherEnv(Gather, AntEnv):
-    """The ant among apples and bombs."""
+    """The ant among apples and bombs. It takes the arguments of `Gather`, and the keywords of `AntEnv`."""
 
     batched = True
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: float, **kwargs: Unpack[GatherKeywords]) -> None: ...

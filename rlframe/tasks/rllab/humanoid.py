@@ -1,8 +1,11 @@
+from typing import ClassVar
+
+from rlframe.engine.mujoco_env import Model
 from rlframe.tasks.rllab.simple_humanoid import SimpleHumanoidEnv
 
 
 class HumanoidEnv(SimpleHumanoidEnv):
-    """The simple humanoid's task, for a humanoid with 21 joints."""
+    """The task of `SimpleHumanoidEnv`, with the same arguments, for a humanoid with 21 joints."""
 
-    FILE = "humanoid.xml"
+    FILE: ClassVar[Model] = "humanoid.xml"
     batched = True

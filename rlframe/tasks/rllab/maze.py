@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import mujoco
 import numpy as np
 
+from rlframe.core.aliases import Bools, Terms
 from rlframe.core.checks import Array, positive, real
-from rlframe.engine.mujoco_env import Model
+from rlframe.engine.mujoco_env import Model, MujocoKeywords
 from rlframe.engine.terms import Physics
 from rlframe.physics.simulation import Simulation
 from rlframe.tasks.rllab import grid
@@ -33,17 +34,23 @@ NO_CONTACTS = int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
 
 
 class Maze(Arena):
-    """Puts a robot in a maze: `class MyMaze(rlframe.Maze, MyRobot)`. See docs/tasks.md.
+    """Puts a robot in a maze: `class MyMaze(rlframe.Maze, MyRobot)`.
+
+    The robot observes what it did before, then `n_bins` readings of walls, and then as many of goals. An episode ends
+    in a goal, or when the robot's own does.
 
     Args:
-        n_bins, sensor_range, sensor_span: How many rays there are, how far they read, and the angle that they cover.
-        maze_id: One of rllab's layouts.
+        n_bins: The number of rays that sense walls and goals.
+        sensor_range: The distance at which a reading has fallen to 0.
+        sensor_span: The angle that the rays cover around the robot's heading, in radians.
+        maze_id: The number of one of rllab's layouts, which is 0, 1, or from 3 to 10.
         maze_height: The walls' height, as a share of a cell's width.
         maze_size_scaling: A cell's width.
         coef_inner_rew: The weight of the robot's own reward.
-        goal_rew: The reward for reaching a goal, which ends the episode.
-        layout: In place of `maze_id`: rows of `#` (wall), `.` (free), `g` (goal) and one `r` (start), as y rises.
-        **kwargs: The robot's keywords.
+        goal_rew: The reward for reaching a goal.
+        layout: Your own maze, in place of `maze_id`. It is rows of `#` (wall), `.` (free), `g` (goal) and one `r`
+            (start), in the order in which y rises.
+        **kwargs: The robot's keywords, such as `seed`.
     """
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -87,11 +94,11 @@ class Maze(Arena):
         return "".join(parts)
 
     def in_wall(self, xy: Array) -> Array:
-        """Whether the place `xy` is in a wall."""
+        """Return whether the place `xy` is in a wall. For many places, x and y are on the last axis."""
         return grid.kind_at(self.cells, self._on_grid(xy)) == grid.WALL
 
     def in_goal(self, xy: Array) -> Array:
-        """Whether the place `xy` is in a goal cell."""
+        """Return whether the place `xy` is in a goal cell. For many places, x and y are on the last axis."""
         return grid.kind_at(self.cells, self._on_grid(xy)) == grid.GOAL
 
     def sensed_distances(self, data: Physics) -> Array:
@@ -99,10 +106,10 @@ class Maze(Arena):
         lengths = grid.ray_lengths(self.cells, self._on_grid(self.xy(data)), angles)
         return self.maze_size_scaling * lengths
 
-    def reward_terms(self, data: Physics, action: Array) -> dict[str, Any]:
+    def reward_terms(self, data: Physics, action: Array) -> Terms:
         return {"inner": self.inner_reward(data, action), "goal": self.goal_rew * self.in_goal(self.xy(data))}
 
-    def is_finished(self, data: Physics) -> Array:
+    def is_finished(self, data: Physics) -> Bools:
         return self.in_goal(self.xy(data))
 
     def _move_unless_into_wall(self, data: Physics, action: Array) -> Array:
@@ -124,19 +131,54 @@ class Maze(Arena):
         return sim
 
 
+class MazeKeywords(MujocoKeywords, total=False):
+    """For type checkers. `Maze` itself must allow any keyword, since it cannot know its robot's."""
+
+    n_bins: int
+    sensor_range: float
+    sensor_span: float
+    maze_id: int
+    maze_height: float
+    maze_size_scaling: float
+    coef_inner_rew: float
+    goal_rew: float
+    layout: Sequence[Sequence[str | int]] | None
+
+
+class SwimmerMazeKeywords(MazeKeywords, total=False):
+    """The same, with the swimmer's own."""
+
+    ctrl_cost_coeff: float
+
+
 class PointMazeEnv(Maze, PointEnv):
-    """The point in a maze. A move into a wall is undone, but for its turn."""
+    """The point in a maze. It takes the arguments of `Maze`, and the keywords of `PointEnv`.
+
+    A move into a wall is undone, but for its turn.
+    """
 
     batched = True
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: float, **kwargs: Unpack[MazeKeywords]) -> None: ...
 
 
 class SwimmerMazeEnv(Maze, SwimmerEnv):
-    """The swimmer in a maze."""
+    """The swimmer in a maze. It takes the arguments of `Maze`, and the keywords of `SwimmerEnv`."""
 
     batched = True
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: float, **kwargs: Unpack[SwimmerMazeKeywords]) -> None: ...
 
 
 class AntMazeEnv(Maze, AntEnv):
-    """The ant in a maze."""
+    """The ant in a maze. It takes the arguments of `Maze`, and the keywords of `AntEnv`."""
 
     batched = True
+
+    if TYPE_CHECKING:
+
+        def __init__(self, *args: float, **kwargs: Unpack[MazeKeywords]) -> None: ...

@@ -1,17 +1,22 @@
+from typing import ClassVar
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rlframe.core.checks import Array, finite_array
-from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.engine.mujoco_env import Model, MujocoEnv
 from rlframe.engine.terms import Physics, clipped
 
 MAX_COORDINATE = 7.0  # m
 
 
 class PointEnv(MujocoEnv):
-    """A ball without dynamics or rewards. It turns by `action[1]`, and then moves ahead by `action[0]`."""
+    """A ball without dynamics or rewards. It turns by `action[1]`, and then moves ahead by `action[0]`.
 
-    FILE = "point.xml"
+    Its episodes never end. It takes the arguments of `MujocoEnv`, such as `seed`.
+    """
+
+    FILE: ClassVar[Model] = "point.xml"
     batched = True
     has_dynamics = False
 
@@ -23,9 +28,9 @@ class PointEnv(MujocoEnv):
         return np.zeros(2)
 
     def get_xy(self) -> Array:
-        """Where it is."""
+        """Return the ball's position (x, y)."""
         return self.data.qpos[..., :2].copy()
 
     def set_xy(self, xy: ArrayLike) -> None:
-        """Put it at `xy`, with the heading that it has."""
+        """Put the ball at the position `xy`, with the heading that it has."""
         self.set_state([*finite_array("xy", xy, (2,)), *self.data.qpos[2:]], self.data.qvel)

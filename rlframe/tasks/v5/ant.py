@@ -1,18 +1,37 @@
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from rlframe.core.aliases import Bools, Observation, Terms
 from rlframe.core.checks import Array
 from rlframe.engine.mujoco_env import Model
 from rlframe.engine.terms import X, Y, Z, clip, sum_of_squares, within
 from rlframe.physics.protocol import Physics
-from rlframe.tasks.v5.base import Camera, Range, Terms, V5Env, flat_without_world, ground_position
+from rlframe.tasks.v5.base import Camera, Range, V5Env, V5Keywords, flat_without_world, ground_position
 
 CAMERA = {"distance": 4.0}
 
 
 class AntEnv(V5Env):
-    """Ant-v5: a four-legged robot, rewarded for walking along x. The keywords are Gymnasium's."""
+    """Ant-v5: a four-legged robot, rewarded for walking along x.
+
+    Args:
+        xml_file: The name of one of Gymnasium's model files, or a model of your own.
+        frame_skip: The number of physics steps in one step.
+        default_camera_config: Fields of the `MjvCamera` that `render` uses.
+        forward_reward_weight: The weight of the speed along x in the reward.
+        ctrl_cost_weight: The weight of the cost of the squared action.
+        contact_cost_weight: The weight of the cost of the squared contact forces.
+        healthy_reward: The reward for each step after which the robot is healthy.
+        main_body: The name or number of the body whose speed is rewarded.
+        terminate_when_unhealthy: Whether an episode ends when the robot is not healthy.
+        healthy_z_range: The heights of the torso that count as healthy.
+        contact_force_range: Contact forces are clipped to this range, in the cost and in the observation.
+        reset_noise_scale: The size of the noise on the positions and velocities that an episode starts from.
+        exclude_current_positions_from_observation: Whether the observation leaves out the robot's x and y.
+        include_cfrc_ext_in_observation: Whether the observation has the contact forces.
+        **kwargs: The keywords of `V5Env`, such as `seed` and `width`.
+    """
 
     batched = True
     _normal_velocities = True
@@ -33,7 +52,7 @@ class AntEnv(V5Env):
         reset_noise_scale: float = 0.1,
         exclude_current_positions_from_observation: bool = True,
         include_cfrc_ext_in_observation: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[V5Keywords],
     ) -> None:
         self.forward_reward_weight = forward_reward_weight
         self.ctrl_cost_weight = ctrl_cost_weight
@@ -52,15 +71,15 @@ class AntEnv(V5Env):
         body = self._body_id(self.main_body) if isinstance(self.main_body, str) else self.main_body
         return data.xpos[..., body, :2]
 
-    def is_healthy(self, data: Physics) -> Any:
-        """Whether its torso is at a height in `healthy_z_range`."""
+    def is_healthy(self, data: Physics) -> Bools:
+        """Return whether the torso's height in the state `data` lies in `healthy_z_range`."""
         return within(data.qpos.T[Z], *self.healthy_z_range)
 
     def contact_forces(self, data: Physics) -> Array:
-        """The torque and force on each body, clipped to `contact_force_range`."""
+        """Return the torque and force on each body in the state `data`, clipped to `contact_force_range`."""
         return clip(data.cfrc_ext, *self.contact_force_range)
 
-    def observe(self, data: Physics) -> Array:
+    def observe(self, data: Physics) -> Observation:
         parts = [data.qpos[..., 2 * self.exclude_current_positions_from_observation :], data.qvel]
         if self.include_cfrc_ext_in_observation:
             parts.append(flat_without_world(self.contact_forces(data)))
@@ -75,7 +94,7 @@ class AntEnv(V5Env):
             "reward_contact": -self.contact_cost_weight * sum_of_squares(forces.reshape(*forces.shape[:-2], -1)),
         }
 
-    def is_done(self, data: Physics) -> Any:
+    def is_done(self, data: Physics) -> Bools:
         return self.terminate_when_unhealthy and np.logical_not(self.is_healthy(data))
 
     def diagnostics(self, data: Physics) -> Terms:

@@ -3,39 +3,59 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, Unpack
 
 import gymnasium
 import mujoco
 import numpy as np
 
+from rlframe.core.aliases import Bools, Numbers, Terms
 from rlframe.core.checks import Array, all_true, count
-from rlframe.engine.mujoco_env import Model, MujocoEnv
+from rlframe.engine.mujoco_env import CameraChoice, CommonKeywords, Model, MujocoEnv
 from rlframe.engine.terms import sum_of_squares
 from rlframe.env.base import cached
 from rlframe.physics.protocol import Physics
 from rlframe.spaces import Box
+from rlframe.spaces.base import AnySpace
 
 Range: TypeAlias = tuple[float, float]
+"""The least and the greatest value."""
+
 Camera: TypeAlias = Mapping[str, Any] | None
 """Fields of an `MjvCamera`, such as "distance"."""
-
-Terms: TypeAlias = dict[Any, Any]
 
 MODELS = Path(gymnasium.__file__).parent / "envs" / "mujoco" / "assets"
 
 
+class V5Keywords(CommonKeywords, total=False):
+    """The keywords that each task passes on to `V5Env`."""
+
+    render_mode: str | None
+    width: int
+    height: int
+    camera_id: int | None
+    camera_name: str | None
+    max_geom: int
+    visual_options: Mapping[int, bool] | None
+
+
 class V5Env(MujocoEnv):
-    """The base of the v5 tasks. Like all rlframe's envs they go on past the time limit: `rlframe.make` adds that.
+    """The base of the v5 tasks, whose keywords and defaults are Gymnasium's.
+
+    Like all rlframe's envs they go on past the time limit: `rlframe.make` adds that.
 
     Args:
         xml_file: The name of one of Gymnasium's models, or your own model. A subclass's `FILE` takes a name's place.
-        frame_skip: Physics steps per step.
-        default_camera_config: The view, unless a camera is named. `camera_name="track"` follows a robot that runs.
+        frame_skip: The number of physics steps in one step.
+        default_camera_config: Fields of the `MjvCamera` that `render` uses, unless a camera is named.
         render_mode: Kept for Gymnasium's adapters. `render` takes its own `mode`.
-        width, height, camera_id, camera_name: The defaults of `render`.
-        max_geom, visual_options: Accepted as Gymnasium does. The second sets flags of `MjvOption`.
-        **kwargs: `MujocoEnv`'s keywords.
+        width: The width of `render`'s pictures, in pixels.
+        height: Their height, in pixels.
+        camera_id: The number of the model's camera that `render` uses.
+        camera_name: Its name, in place of the number. `"track"` follows a robot that runs.
+        max_geom: Accepted because Gymnasium takes it. It has no effect.
+        visual_options: The flags of `MjvOption` to turn on or off in pictures.
+        **kwargs: The other keywords of `MujocoEnv`, such as `seed`.
     """
 
     time_limit: ClassVar[int] = 1000
@@ -60,7 +80,7 @@ class V5Env(MujocoEnv):
         camera_name: str | None = None,
         max_geom: int = 1000,
         visual_options: Mapping[int, bool] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[CommonKeywords],
     ) -> None:
         if camera_id is not None and camera_name is not None:
             raise ValueError(f"Give camera_id or camera_name, not both: got {camera_id} and {camera_name!r}")
@@ -69,23 +89,24 @@ class V5Env(MujocoEnv):
         self.default_camera_config, self.visual_options = dict(default_camera_config or {}), dict(visual_options or {})
         if isinstance(xml_file, str) and xml_file in os.listdir(MODELS):
             kwargs.setdefault("file_path", None if self.FILE else MODELS / xml_file)
-        super().__init__(kwargs.pop("file_path", xml_file), frame_skip=frame_skip, **kwargs)
+        model = kwargs.pop("file_path", xml_file)
+        super().__init__(model, frame_skip=frame_skip, **kwargs)  # type: ignore[misc]  # `file_path` is gone from them.
 
     @cached
-    def action_space(self) -> Box:
-        """The actuators' ranges, as float32."""
+    def action_space(self) -> AnySpace:
+        """A `Box` of the actuators' ranges, as float32."""
         return Box(*self._sim.model.actuator_ctrlrange.astype(np.float32).T)
 
     def position(self, data: Physics) -> Array:
-        """The place whose velocity is rewarded, in the tasks that have one."""
+        """Return the place in the state `data` whose velocity is rewarded. Only the tasks that run or swim have one."""
         raise NotImplementedError
 
-    def velocity(self, data: Physics) -> Any:
-        """How fast the task's `position` has moved in the present step."""
+    def velocity(self, data: Physics) -> Numbers:
+        """Return how fast the task's `position` has moved in the step that has led to the state `data`."""
         return (self.position(data) - self._last_position) / self.dt
 
-    def draw(self, width: int | None = None, height: int | None = None, camera: Any = None) -> Array:
-        """An RGB image. By default it has the constructor's size and camera."""
+    def draw(self, width: int | None = None, height: int | None = None, camera: CameraChoice = None) -> Array:
+        """Return an RGB picture. `width`, `height` and `camera` are the constructor's, unless you give them."""
         view = self._camera() if camera is None else camera
         return self._sim.draw(width or self.width, height or self.height, view, self.visual_options)
 
@@ -134,12 +155,12 @@ def flat_without_world(field: Array) -> Array:
     return field[..., 1:, :].reshape(*field.shape[:-2], -1)
 
 
-def between(value: Any, bounds: Range) -> Any:
+def between(value: Numbers, bounds: Range) -> Bools:
     """Whether `value` lies strictly within `bounds`."""
     return (bounds[0] < value) & (value < bounds[1])
 
 
-def all_between(values: Array, bounds: Range) -> Any:
+def all_between(values: Array, bounds: Range) -> Bools:
     """Whether all values in the last axis lie strictly within `bounds`. Mostly those of all members do."""
     if values.ndim == 1:
         return bounds[0] < min(numbers := values.tolist()) and max(numbers) < bounds[1]

@@ -1,18 +1,30 @@
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from rlframe.core.aliases import Observation, Terms
 from rlframe.core.checks import Array
 from rlframe.engine.mujoco_env import Model
 from rlframe.engine.terms import X, sum_of_squares
 from rlframe.physics.protocol import Physics
-from rlframe.tasks.v5.base import Camera, Terms, V5Env
+from rlframe.tasks.v5.base import Camera, V5Env, V5Keywords
 
 CAMERA = {"distance": 4.0}
 
 
 class HalfCheetahEnv(V5Env):
-    """HalfCheetah-v5: a planar robot, rewarded for running forward. The keywords are Gymnasium's."""
+    """HalfCheetah-v5: a planar robot, rewarded for running forward.
+
+    Args:
+        xml_file: The name of one of Gymnasium's model files, or a model of your own.
+        frame_skip: The number of physics steps in one step.
+        default_camera_config: Fields of the `MjvCamera` that `render` uses.
+        forward_reward_weight: The weight of the speed along x in the reward.
+        ctrl_cost_weight: The weight of the cost of the squared action.
+        reset_noise_scale: The size of the noise on the positions and velocities that an episode starts from.
+        exclude_current_positions_from_observation: Whether the observation leaves out the robot's x.
+        **kwargs: The keywords of `V5Env`, such as `seed` and `width`.
+    """
 
     batched = True
     _normal_velocities = True
@@ -26,7 +38,7 @@ class HalfCheetahEnv(V5Env):
         ctrl_cost_weight: float = 0.1,
         reset_noise_scale: float = 0.1,
         exclude_current_positions_from_observation: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[V5Keywords],
     ) -> None:
         self.forward_reward_weight = forward_reward_weight
         self.ctrl_cost_weight = ctrl_cost_weight
@@ -37,7 +49,7 @@ class HalfCheetahEnv(V5Env):
     def position(self, data: Physics) -> Array:
         return data.qpos.T[X]
 
-    def observe(self, data: Physics) -> Array:
+    def observe(self, data: Physics) -> Observation:
         skipped = int(self.exclude_current_positions_from_observation)
         return np.concatenate([data.qpos[..., skipped:], data.qvel], axis=-1)
 

@@ -1,19 +1,40 @@
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from rlframe.core.aliases import Bools, Terms
 from rlframe.core.checks import Array
 from rlframe.engine.mujoco_env import Model
 from rlframe.engine.terms import X, Y, Z, sum_of_squares
 from rlframe.physics.protocol import Physics
-from rlframe.tasks.v5.base import Camera, Range, Terms, between, ground_position
+from rlframe.tasks.v5.base import Camera, Range, V5Keywords, between, ground_position
 from rlframe.tasks.v5.humanoid_body import HumanoidBody
 
 CAMERA = {"trackbodyid": 1, "distance": 4.0, "lookat": (0.0, 0.0, 2.0), "elevation": -20.0}
 
 
 class HumanoidEnv(HumanoidBody):
-    """Humanoid-v5: a humanoid with 17 motors, rewarded for walking along x. The keywords are Gymnasium's."""
+    """Humanoid-v5: a humanoid with 17 motors, rewarded for walking along x.
+
+    Args:
+        xml_file: The name of one of Gymnasium's model files, or a model of your own.
+        frame_skip: The number of physics steps in one step.
+        default_camera_config: Fields of the `MjvCamera` that `render` uses.
+        forward_reward_weight: The weight of the speed along x in the reward.
+        ctrl_cost_weight: The weight of the cost of the squared action.
+        contact_cost_weight: The weight of the cost of the squared contact forces.
+        contact_cost_range: That cost is clipped to this range.
+        healthy_reward: The reward for each step after which the robot is healthy.
+        terminate_when_unhealthy: Whether an episode ends when the robot is not healthy.
+        healthy_z_range: The heights of the torso that count as healthy.
+        reset_noise_scale: The size of the noise on the positions and velocities that an episode starts from.
+        exclude_current_positions_from_observation: Whether the observation leaves out the robot's x and y.
+        include_cinert_in_observation: Whether the observation has the bodies' masses and inertias.
+        include_cvel_in_observation: Whether the observation has the bodies' velocities.
+        include_qfrc_actuator_in_observation: Whether the observation has the actuators' forces.
+        include_cfrc_ext_in_observation: Whether the observation has the contact forces.
+        **kwargs: The keywords of `V5Env`, such as `seed` and `width`.
+    """
 
     batched = True
 
@@ -35,7 +56,7 @@ class HumanoidEnv(HumanoidBody):
         include_cvel_in_observation: bool = True,
         include_qfrc_actuator_in_observation: bool = True,
         include_cfrc_ext_in_observation: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[V5Keywords],
     ) -> None:
         self.forward_reward_weight = forward_reward_weight
         self.ctrl_cost_weight = ctrl_cost_weight
@@ -56,8 +77,8 @@ class HumanoidEnv(HumanoidBody):
         masses = self.model.body_mass[..., None]  # Not `subtree_com`, which is wrong after a plain edit of these.
         return (masses * data.xipos[..., :2]).sum(axis=-2) / masses.sum(axis=-2)
 
-    def is_healthy(self, data: Physics) -> Any:
-        """Whether its torso is at a height in `healthy_z_range`."""
+    def is_healthy(self, data: Physics) -> Bools:
+        """Return whether the torso's height in the state `data` lies in `healthy_z_range`."""
         return between(data.qpos.T[Z], self.healthy_z_range)
 
     def reward_terms(self, data: Physics, action: Array) -> Terms:
@@ -68,7 +89,7 @@ class HumanoidEnv(HumanoidBody):
             "reward_contact": -self.impact(data, self.contact_cost_weight, self.contact_cost_range),
         }
 
-    def is_done(self, data: Physics) -> Any:
+    def is_done(self, data: Physics) -> Bools:
         return self.terminate_when_unhealthy and np.logical_not(self.is_healthy(data))
 
     def diagnostics(self, data: Physics) -> Terms:

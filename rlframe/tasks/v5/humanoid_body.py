@@ -1,9 +1,10 @@
 import numpy as np
 
+from rlframe.core.aliases import Observation, Terms
 from rlframe.core.checks import Array
 from rlframe.engine.terms import clip, sum_of_squares
 from rlframe.physics.protocol import Physics
-from rlframe.tasks.v5.base import Range, Terms, V5Env, flat_without_world
+from rlframe.tasks.v5.base import Range, V5Env, flat_without_world
 
 ROOT_DOFS = 6
 
@@ -17,7 +18,7 @@ class HumanoidBody(V5Env):
     include_qfrc_actuator_in_observation: bool
     include_cfrc_ext_in_observation: bool
 
-    def observe(self, data: Physics) -> Array:
+    def observe(self, data: Physics) -> Observation:
         parts = [data.qpos[..., 2 * self.exclude_current_positions_from_observation :], data.qvel]
         if self.include_cinert_in_observation:
             parts.append(flat_without_world(data.cinert))
@@ -31,11 +32,11 @@ class HumanoidBody(V5Env):
 
     @staticmethod
     def impact(data: Physics, weight: float, bounds: Range) -> Array:
-        """`weight` times the sum of the squared contact forces, clipped to `bounds`."""
+        """Return `weight` times the sum of the squared contact forces in the state `data`, clipped to `bounds`."""
         forces = data.cfrc_ext
         return clip(weight * sum_of_squares(forces.reshape(*forces.shape[:-2], -1)), *bounds)
 
     @staticmethod
     def tendons(data: Physics) -> Terms:
-        """The entries of `info` for the tendons."""
+        """Return the entries of `info` for the tendons' lengths and velocities in the state `data`."""
         return {"tendon_length": data.ten_length, "tendon_velocity": data.ten_velocity}

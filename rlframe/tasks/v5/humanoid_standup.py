@@ -1,21 +1,36 @@
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from rlframe.core.aliases import Terms
 from rlframe.core.checks import Array
 from rlframe.engine.mujoco_env import Model
 from rlframe.engine.terms import X, Y, Z, sum_of_squares
 from rlframe.physics.protocol import Physics
-from rlframe.tasks.v5.base import Camera, Range, Terms
+from rlframe.tasks.v5.base import Camera, Range, V5Keywords
 from rlframe.tasks.v5.humanoid_body import HumanoidBody
 
 CAMERA = {"trackbodyid": 1, "distance": 4.0, "lookat": (0.0, 0.0, 0.8925), "elevation": -20.0}
 
 
 class HumanoidStandupEnv(HumanoidBody):
-    """HumanoidStandup-v5: a lying humanoid, rewarded for the height of its torso. The keywords are Gymnasium's.
+    """HumanoidStandup-v5: a lying humanoid, rewarded for the height of its torso.
 
-    `uph_cost_weight` has no effect, as there.
+    Args:
+        xml_file: The name of one of Gymnasium's model files, or a model of your own.
+        frame_skip: The number of physics steps in one step.
+        default_camera_config: Fields of the `MjvCamera` that `render` uses.
+        uph_cost_weight: It has no effect, as in Gymnasium.
+        ctrl_cost_weight: The weight of the cost of the squared action.
+        impact_cost_weight: The weight of the cost of the squared contact forces.
+        impact_cost_range: That cost is clipped to this range.
+        reset_noise_scale: The size of the noise on the positions and velocities that an episode starts from.
+        exclude_current_positions_from_observation: Whether the observation leaves out the robot's x and y.
+        include_cinert_in_observation: Whether the observation has the bodies' masses and inertias.
+        include_cvel_in_observation: Whether the observation has the bodies' velocities.
+        include_qfrc_actuator_in_observation: Whether the observation has the actuators' forces.
+        include_cfrc_ext_in_observation: Whether the observation has the contact forces.
+        **kwargs: The keywords of `V5Env`, such as `seed` and `width`.
     """
 
     batched = True
@@ -35,7 +50,7 @@ class HumanoidStandupEnv(HumanoidBody):
         include_cvel_in_observation: bool = True,
         include_qfrc_actuator_in_observation: bool = True,
         include_cfrc_ext_in_observation: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[V5Keywords],
     ) -> None:
         self.uph_cost_weight = uph_cost_weight
         self.ctrl_cost_weight = ctrl_cost_weight

@@ -1,12 +1,13 @@
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
+from rlframe.core.aliases import Observation, Terms
 from rlframe.core.checks import Array
 from rlframe.engine.mujoco_env import Model
 from rlframe.engine.terms import sum_of_squares
 from rlframe.physics.protocol import Physics
-from rlframe.tasks.v5.base import Camera, Terms, V5Env, norm
+from rlframe.tasks.v5.base import Camera, V5Env, V5Keywords, norm
 
 CAMERA = {"trackbodyid": -1, "distance": 4.0}
 ARM_JOINTS = 7
@@ -14,7 +15,17 @@ MIN_START_DISTANCE = 0.17  # m, between the sliders of the object and the goal
 
 
 class PusherEnv(V5Env):
-    """Pusher-v5: an arm of seven joints, rewarded for pushing an object to a goal. The keywords are Gymnasium's."""
+    """Pusher-v5: an arm of seven joints, rewarded for pushing an object to a goal.
+
+    Args:
+        xml_file: The name of one of Gymnasium's model files, or a model of your own.
+        frame_skip: The number of physics steps in one step.
+        default_camera_config: Fields of the `MjvCamera` that `render` uses.
+        reward_near_weight: The weight of the cost of the distance from the fingertips to the object.
+        reward_dist_weight: The weight of the cost of the distance from the object to the goal.
+        reward_control_weight: The weight of the cost of the squared action.
+        **kwargs: The keywords of `V5Env`, such as `seed` and `width`.
+    """
 
     batched = True
     time_limit = 100
@@ -27,7 +38,7 @@ class PusherEnv(V5Env):
         reward_near_weight: float = 0.5,
         reward_dist_weight: float = 1,
         reward_control_weight: float = 0.1,
-        **kwargs: Any,
+        **kwargs: Unpack[V5Keywords],
     ) -> None:
         self.reward_near_weight = reward_near_weight
         self.reward_dist_weight = reward_dist_weight
@@ -45,11 +56,11 @@ class PusherEnv(V5Env):
         return qpos, qvel
 
     def places(self, data: Physics) -> list[Array]:
-        """Where the fingertips, the object and the goal are."""
+        """Return the positions of the fingertips, the object and the goal in the state `data`."""
         xpos = data.xpos
         return [xpos[..., body, :] for body in self._bodies]
 
-    def observe(self, data: Physics) -> Array:
+    def observe(self, data: Physics) -> Observation:
         return np.concatenate([data.qpos[..., :ARM_JOINTS], data.qvel[..., :ARM_JOINTS], *self.places(data)], axis=-1)
 
     def reward_terms(self, data: Physics, action: Array) -> Terms:

@@ -1,11 +1,10 @@
-from typing import Any
-
 import numpy as np
 
+from rlframe.core.aliases import Bools, Observation, Terms
 from rlframe.core.checks import Array
 from rlframe.engine.terms import X, clipped, columns, sum_of_squares
 from rlframe.physics.protocol import Physics
-from rlframe.tasks.v5.base import Range, Terms, V5Env, between
+from rlframe.tasks.v5.base import Range, V5Env, between
 
 
 class UprightEnv(V5Env):
@@ -22,12 +21,12 @@ class UprightEnv(V5Env):
     def position(self, data: Physics) -> Array:
         return data.qpos.T[X]
 
-    def is_healthy(self, data: Physics) -> Any:
-        """Whether it stands."""
+    def is_healthy(self, data: Physics) -> Bools:
+        """Return whether the torso's height and angle in the state `data` lie in their healthy ranges."""
         _, height, angle = columns(data.qpos[..., :3])
         return between(height, self.healthy_z_range) & between(angle, self.healthy_angle_range)
 
-    def observe(self, data: Physics) -> Array:
+    def observe(self, data: Physics) -> Observation:
         skipped = int(self.exclude_current_positions_from_observation)
         return np.concatenate([data.qpos[..., skipped:], clipped(data.qvel, 10.0)], axis=-1)
 
@@ -38,7 +37,7 @@ class UprightEnv(V5Env):
             "reward_ctrl": -self.ctrl_cost_weight * sum_of_squares(action),
         }
 
-    def is_done(self, data: Physics) -> Any:
+    def is_done(self, data: Physics) -> Bools:
         return self.terminate_when_unhealthy and np.logical_not(self.is_healthy(data))
 
     def diagnostics(self, data: Physics) -> Terms:

@@ -1,14 +1,29 @@
-from typing import Any
+from typing import Unpack
 
 from rlframe.engine.mujoco_env import Model
-from rlframe.tasks.v5.base import Camera, Range
+from rlframe.tasks.v5.base import Camera, Range, V5Keywords
 from rlframe.tasks.v5.upright import UprightEnv
 
 CAMERA = {"trackbodyid": 2, "distance": 4.0, "lookat": (0.0, 0.0, 1.15), "elevation": -20.0}
 
 
 class Walker2dEnv(UprightEnv):
-    """Walker2d-v5: a planar two-legged robot, rewarded for walking forward. The keywords are Gymnasium's."""
+    """Walker2d-v5: a planar two-legged robot, rewarded for walking forward.
+
+    Args:
+        xml_file: The name of one of Gymnasium's model files, or a model of your own.
+        frame_skip: The number of physics steps in one step.
+        default_camera_config: Fields of the `MjvCamera` that `render` uses.
+        forward_reward_weight: The weight of the speed along x in the reward.
+        ctrl_cost_weight: The weight of the cost of the squared action.
+        healthy_reward: The reward for each step after which the robot is healthy.
+        terminate_when_unhealthy: Whether an episode ends when the robot is not healthy.
+        healthy_z_range: The heights of the torso that count as healthy.
+        healthy_angle_range: The angles of the torso that count as healthy, in radians.
+        reset_noise_scale: The size of the noise on the positions and velocities that an episode starts from.
+        exclude_current_positions_from_observation: Whether the observation leaves out the robot's x.
+        **kwargs: The keywords of `V5Env`, such as `seed` and `width`.
+    """
 
     batched = True
 
@@ -25,7 +40,7 @@ class Walker2dEnv(UprightEnv):
         healthy_angle_range: Range = (-1.0, 1.0),
         reset_noise_scale: float = 5e-3,
         exclude_current_positions_from_observation: bool = True,
-        **kwargs: Any,
+        **kwargs: Unpack[V5Keywords],
     ) -> None:
         self.forward_reward_weight = forward_reward_weight
         self.ctrl_cost_weight = ctrl_cost_weight
