@@ -102,7 +102,8 @@ class Space(Serializable):
 
     def unflatten(self, x: ArrayLike) -> Element:
         """Return the element that `flatten` turns into the vector `x`."""
-        return trees.take(self.unflatten_n([np.asarray(x)]), 0)
+        rows: Any = [x]
+        return trees.take(self.unflatten_n(rows), 0)
 
     def flatten_n(self, xs: Elements) -> Array:
         """Flatten many elements at once.

@@ -14,6 +14,7 @@ from rlframe.core.checks import Array, count, positive, real, warn
 from rlframe.engine.mujoco_env import CameraChoice, Model, MujocoEnv
 from rlframe.engine.terms import TORSO, Physics
 from rlframe.physics.simulation import Simulation
+from rlframe.serializable.arguments import inherited
 
 CAMERA = "overhead"
 WALL_COLOUR = "0.82 0.84 0.88 1"
@@ -30,9 +31,7 @@ class Arena(MujocoEnv):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         _check_uses_hooks(cls)
-        listed = [vars(base).get("per_member", ()) for base in cls.__mro__]  # The robot's are needed too.
-        names = [name for own in listed for name in ([own] if isinstance(own, str) else own)]
-        cls.per_member = tuple(dict.fromkeys(names))
+        cls.per_member = tuple(sorted(inherited(cls, "per_member")))  # The robot's are needed too.
 
     def __init__(
         self, n_bins: int, sensor_range: float, sensor_span: float, coef_inner_rew: float, **kwargs: Any

@@ -113,7 +113,10 @@ class Maze(Arena):
         return self.in_goal(self.xy(data))
 
     def _move_unless_into_wall(self, data: Physics, action: Array) -> Array:
-        """`before_physics` for a robot without dynamics, which no contact stops. Its place is `qpos[:2]`."""
+        """`before_physics` for a robot without dynamics, which no contact stops. Its place is `qpos[:2]`.
+
+        The robot moves in `data` by `action`, and is put back if that leads into a wall. Returns its controls.
+        """
         before = data.qpos[..., :2].copy()
         controls = super().before_physics(data, action)
         data.qpos[..., :2] = np.where(self.in_wall(data.qpos[..., :2])[..., None], before, data.qpos[..., :2])
