@@ -1,3 +1,4 @@
+import compileall
 import importlib.util
 import os
 import re
@@ -7,6 +8,7 @@ import tempfile
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from support import ROOT
 
 from rlframe.core import extras
 
@@ -22,6 +24,12 @@ LEFT_OUT = [
     for extra, package in {"box2d": "Box2D", "control": "dm_control"}.items()
     if extras.is_left_out(extra) and not importlib.util.find_spec(package)
 ]
+
+
+def pytest_sessionstart():
+    """Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile all of rlframe anew."""
+    for folder in ("rlframe", "tests"):
+        compileall.compile_dir(ROOT / folder, quiet=2)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 import rlframe
 from rlframe.rendering import gl
@@ -76,6 +75,8 @@ def is_running(pid):
 
 def require(available, reason):
     if not available:
+        import pytest  # Here, so that the processes that tests start need not load it.
+
         (pytest.fail if os.environ.get("RLFRAME_TEST_NO_SKIPS") else pytest.skip)(reason)
 
 

@@ -3,12 +3,13 @@
 import copy
 import pickle
 import pickletools
+import subprocess
 
 import cases
 import cloudpickle
 import numpy as np
 import pytest
-from support import assert_identical, global_state, python, require_rendering
+from support import assert_identical, global_state, require_rendering, start
 
 import rlframe
 from rlframe.checkpoint.pickling import dumps
@@ -16,14 +17,38 @@ from rlframe.checkpoint.pickling import dumps
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 CONTINUE = """
-import pickle, cases, rlframe
-loaded = [pickle.load(open("plain.pkl", "rb")), rlframe.load("saved.rlf")]
-pickle.dump([cases.carry_on(subject) for subject in loaded], open("results.pkl", "wb"))
+import os, pickle, signal, sys, cases, rlframe
+
+answers = os.fdopen(os.dup(1), "w")
+os.dup2(2, 1)
+for line in sys.stdin:
+    if not os.fork():
+        signal.alarm(300)
+        os.chdir(line.strip())
+        sys.stderr = open("errors.txt", "w")
+        loaded = [pickle.load(open("plain.pkl", "rb")), rlframe.load("saved.rlf")]
+        with open("results.pkl", "wb") as file:
+            pickle.dump([cases.carry_on(subject) for subject in loaded], file)
+        sys.exit()
+    print(os.waitstatus_to_exitcode(os.wait()[1]), file=answers, flush=True)
 """
 
 
+@pytest.fixture(scope="module")
+def in_a_new_process():
+    """Carries on what is saved in a folder. Each process is a fork of one that has only done its imports."""
+
+    def carry_on(folder):
+        print(folder, file=origin.stdin, flush=True)
+        assert origin.stdout.readline() == "0\n", (folder / "errors.txt").read_text()
+        return pickle.loads((folder / "results.pkl").read_bytes())
+
+    with start("-c", CONTINUE, stdin=subprocess.PIPE, stderr=None) as origin:
+        yield carry_on
+
+
 @pytest.mark.parametrize("name", cases.CASES)
-def test_continues_bit_for_bit(name, tmp_path):
+def test_continues_bit_for_bit(name, tmp_path, in_a_new_process):
     if name.startswith("pixels"):
         require_rendering()
     subject = cases.begin(name)
@@ -33,9 +58,8 @@ def test_continues_bit_for_bit(name, tmp_path):
     copies = [copy.deepcopy(subject), cloudpickle.loads(cloudpickle.dumps(subject))]
     assert global_state() == before
 
-    python("-c", CONTINUE)
     expected = cases.carry_on(subject)
-    for result in pickle.loads((tmp_path / "results.pkl").read_bytes()) + [cases.carry_on(twin) for twin in copies]:
+    for result in in_a_new_process(tmp_path) + [cases.carry_on(twin) for twin in copies]:
         assert_identical(result, expected)
 
     names = {arg for _, arg, _ in pickletools.genops(dumps(subject)) if isinstance(arg, str)}
