@@ -14,6 +14,7 @@ from rlframe.batch.backends import Backend, LocalBackend
 from rlframe.batch.members import Members, active_actions, widened
 from rlframe.batch.recipe import Recipe, member_seeds, seed_among
 from rlframe.core import trees
+from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import Array, any_true, count, optional_count, row_mask
 from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
@@ -405,7 +406,7 @@ class EnvBatcher(Env):
         """
         self._run_split("set_attr", self._per_member("values", values), name)
 
-    def get_env(self, index: int) -> Any:
+    def get_env(self, index: int) -> AnyEnv:
         """Copy one member out of the batch.
 
         Args:

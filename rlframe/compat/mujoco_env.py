@@ -5,7 +5,7 @@ import functools
 import types
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ from rlframe.core.checks import Array, finite_array
 from rlframe.core.extras import require
 from rlframe.core.randomness import GlobalStream
 from rlframe.engine import mujoco_env as base
+from rlframe.engine.mujoco_env import CameraChoice, Model
 from rlframe.physics import state
 from rlframe.physics.locate import ASSETS, find_model
 from rlframe.physics.mjcf import ModelSource, read_text
@@ -24,6 +25,28 @@ from rlframe.rendering.scene import following_camera
 
 MODEL_DIR = str(ASSETS)
 BIG = base.BIG
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords that rllab's `MujocoEnv` passes on to ours."""
+
+    frame_skip: int | None
+    seed: int | None
+    keyframe: str | None
+
+
+class AllKeywords(base.MujocoKeywords, total=False):
+    """All keywords of rllab's `MujocoEnv`."""
+
+    template_args: Mapping[str, object] | None
+
+
+class DrawOptions(TypedDict, total=False):
+    """The keywords of `draw`."""
+
+    width: int
+    height: int
+    camera: CameraChoice
 
 
 def q_inv(a: Sequence[float] | Array) -> list[float]:
@@ -100,9 +123,9 @@ class MujocoEnv(base.MujocoEnv):
     def __init__(
         self,
         action_noise: float = 0.0,
-        file_path: Any = None,
+        file_path: Model | None = None,
         template_args: Mapping[str, object] | None = None,
-        **kwargs: Any,
+        **kwargs: Unpack[Keywords],
     ) -> None:
         self._template_args = template_args
         if robots := fork.robots_among_bases(type(self)):
@@ -120,7 +143,7 @@ class MujocoEnv(base.MujocoEnv):
         fork.reconcile(self, self._fork_robots)
 
     @property
-    def model(self) -> Any:
+    def model(self) -> ModelView:
         """The model as a `ModelView`, whose arrays are read-only copies. `model.raw` is today's `MjModel`."""
         return ModelView(self._sim, "model")
 
@@ -128,8 +151,8 @@ class MujocoEnv(base.MujocoEnv):
     def model(self, model: Any) -> None:
         self._sim.model = getattr(model, "raw", model)
 
-    @property
-    def data(self) -> Any:
+    @property  # type: ignore[override]
+    def data(self) -> DataView:
         """The state as a `DataView`, whose arrays are read-only copies. `data.raw` is today's `MjData`."""
         return DataView(self._sim, "data")
 
@@ -145,7 +168,7 @@ class MujocoEnv(base.MujocoEnv):
     def _full_state(self) -> Array:
         return np.concatenate([self._state, self._sim.data.qacc, self._sim.data.ctrl])
 
-    def reset(self, init_state: ArrayLike | None = None, **kwargs: Any) -> Array:
+    def reset(self, init_state: ArrayLike | None = None, **kwargs: object) -> Array:
         """Start an episode.
 
         Args:
@@ -235,7 +258,7 @@ class MujocoEnv(base.MujocoEnv):
         self.viewer = None
         base.MujocoEnv.close(self)
 
-    def render(self, close: bool | str = False, mode: str = "human", **options: Any) -> Array | None:  # type: ignore[override]
+    def render(self, close: bool | str = False, mode: str = "human", **options: Unpack[DrawOptions]) -> Array | None:  # type: ignore[override]
         """Show the env in a window, as rllab did by default, or draw an image of it.
 
         Args:
@@ -250,7 +273,7 @@ class MujocoEnv(base.MujocoEnv):
             return super().render(close, **options)
         return self.stop_viewer() if close else super().render(mode, **options)  # type: ignore[func-returns-value]
 
-    def draw(self, width: int = 480, height: int = 360, camera: Any = None) -> Array:
+    def draw(self, width: int = 480, height: int = 360, camera: CameraChoice = None) -> Array:
         return super().draw(width, height, self.viewer.cam if self.viewer and camera is None else camera)
 
     def _checked_action(self, action: Any) -> Array:

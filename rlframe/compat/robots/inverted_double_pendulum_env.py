@@ -1,7 +1,7 @@
-from typing import Any
+from typing import Any, Unpack
 
 import rlframe
-from rlframe.compat.mujoco_env import MujocoEnv
+from rlframe.compat.mujoco_env import AllKeywords, MujocoEnv
 
 
 class InvertedDoublePendulumEnv(rlframe.InvertedDoublePendulumEnv, MujocoEnv):
@@ -13,5 +13,5 @@ class InvertedDoublePendulumEnv(rlframe.InvertedDoublePendulumEnv, MujocoEnv):
         **kwargs: Keyword arguments of `rlframe.compat.MujocoEnv`.
     """
 
-    def __init__(self, *args: Any, random_start: bool = True, **kwargs: Any) -> None:
-        super().__init__(random_start, *args, **kwargs)
+    def __init__(self, *args: Any, random_start: bool = True, **kwargs: Unpack[AllKeywords]) -> None:
+        super().__init__(random_start, *args, **kwargs)  # type: ignore[misc]
