@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, overload
+from typing import Any, Union, overload
 
 from rlframe.batch import EnvBatcher
 from rlframe.core.aliases import AnyEnv
@@ -32,7 +32,7 @@ def make(
     max_path_length: float | None = None,
     env_kwargs: Mapping[str, object] | None = None,
     **kwargs: Any,
-) -> TimeLimit | AnyEnv: ...
+) -> Union[TimeLimit, AnyEnv]: ...  # noqa: UP007  # Notebooks complete nothing after `TimeLimit | AnyEnv`.
 @overload
 def make(
     task: str,

@@ -137,7 +137,8 @@ class MujocoEnv(Env):
                 "never calls. Use the hooks (new_episode, before_physics, reward_terms and so on), or remove `batched`."
             )
         if "step" in overridden and not hasattr(cls.step, "reports_divergence"):
-            cls.step = _reporting_divergence(cls.step)  # type: ignore[method-assign]
+            # Notebooks would take `cls.step = ...` for the method's definition, and lose what it returns.
+            setattr(cls, "step", _reporting_divergence(cls.step))  # noqa: B010
 
     def __init__(
         self,
