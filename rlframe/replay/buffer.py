@@ -1,21 +1,22 @@
 """The replay buffer, with the ways in which transitions come out of it."""
 
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from rlframe.core import trees
 from rlframe.core.checks import Array, all_true, count, real
+from rlframe.core.randomness import make_rng, overwrite_rng
 from rlframe.core.trees import Tree
 from rlframe.env.protocols import Path
 from rlframe.replay.episodes import EpisodeReader
 from rlframe.replay.fields import (
     as_array,
 )
-from rlframe.replay.store import TransitionStore
+from rlframe.replay.store import HasSpaces, TransitionStore
 
 Transitions: TypeAlias = dict[str, Tree]
 """`observations`, `actions`, `rewards`, `dones`, `next_observations` and the extra fields, a row per transition."""
@@ -45,6 +46,26 @@ class SimpleReplayBuffer(TransitionStore):
     Raises:
         ValueError: If the full buffer would not fit in this machine's memory.
     """
+
+    def __init__(
+        self,
+        env_spec: HasSpaces,
+        max_replay_buffer_size: float,
+        *,
+        dtypes: Mapping[str, DTypeLike] | None = None,
+        extra_fields: ExtraFields | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(env_spec, max_replay_buffer_size, dtypes, extra_fields)
+        self.rng = make_rng(seed)
+
+    def seed(self, seed: int | None = None) -> None:
+        """Restart the stream that samples are drawn from.
+
+        Args:
+            seed: Without it, one is drawn from `np.random`.
+        """
+        self.rng = overwrite_rng(self.rng, make_rng(seed))
 
     def random_batch(
         self, batch_size: int, *, n_step: int | None = None, gamma: float = 0.99, with_indices: bool = False

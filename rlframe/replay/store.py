@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from rlframe.core import machine
 from rlframe.core.checks import Array, count, row_mask
-from rlframe.core.randomness import make_rng, overwrite_rng
 from rlframe.core.trees import Tree
 from rlframe.replay import frames
 from rlframe.replay.chain import ObservationChain
@@ -61,10 +60,8 @@ class TransitionStore(Serializable):
         self,
         env_spec: HasSpaces,
         max_replay_buffer_size: float,
-        *,
-        dtypes: Mapping[str, DTypeLike] | None = None,
-        extra_fields: ExtraFields | None = None,
-        seed: int | None = None,
+        dtypes: Mapping[str, DTypeLike] | None,
+        extra_fields: ExtraFields | None,
     ) -> None:
         if not (hasattr(env_spec, "observation_space") and hasattr(env_spec, "action_space")):
             raise TypeError(f"env_spec must be an EnvSpec, such as env.spec, got {env_spec!r}")
@@ -86,7 +83,6 @@ class TransitionStore(Serializable):
                 f"max_replay_buffer_size={capacity} would need {capacity * row_bytes / 1e9:,.1f} GB ({row_bytes} bytes "
                 f"per transition), and this machine's memory is {machine.usable_memory() / 1e9:,.1f} GB"
             )
-        self.rng = make_rng(seed)
         if frames.packed_type(space, stored) != stored:
             self._frames = frames.SharedFrames(space, stored, capacity)
             stored = self._frames.packed
@@ -105,14 +101,6 @@ class TransitionStore(Serializable):
     def nbytes(self) -> int:
         """The bytes of all arrays, at full capacity. The system hands out that memory as rows are filled."""
         return sum(part.nbytes for part in (self._chain, self._frames, *self._columns.values()) if part is not None)
-
-    def seed(self, seed: int | None = None) -> None:
-        """Restart the stream that samples are drawn from.
-
-        Args:
-            seed: Without it, one is drawn from `np.random`.
-        """
-        self.rng = overwrite_rng(self.rng, make_rng(seed))
 
     def add_sample(
         self,

@@ -82,10 +82,12 @@ class ControlSuiteEnv(Env):
 
     @default
     def horizon(self) -> int:
+        """How many actions an episode has at most."""
         return -(-self.max_episode_length // self.action_repeat)
 
     @default
     def dt(self) -> float:
+        """The seconds that one action lasts, with its repeats."""
         return self._suite.env.control_timestep() * self.action_repeat
 
     @default
@@ -136,6 +138,7 @@ class ControlSuiteEnv(Env):
         return Step(self._observed(time_step), reward, done, {TRUNCATED: True} if truncated else {})
 
     def get_current_obs(self) -> Array:
+        """A copy of the latest observation. Nothing is rendered again."""
         if self._observation is None:
             raise RuntimeError("Call reset() on the ControlSuiteEnv first")
         return self._observation.copy()
@@ -145,6 +148,7 @@ class ControlSuiteEnv(Env):
         return self._preprocessed(self.draw(), derive_rng(self.rng, purpose=4))
 
     def draw(self, width: int = FULL_WIDTH, height: int = FULL_HEIGHT, camera: int | str = 0) -> Array:
+        """A uint8 picture of shape (`height`, `width`, 3), from the `camera` with this name or number."""
         return self._suite.draw(width, height, camera)
 
     def close(self) -> None:
