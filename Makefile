@@ -5,7 +5,14 @@ PIP := $(BIN)/python -m pip install --quiet
 # Put before the tests that start Ray. .ci/run sets it to a network namespace that has only loopback.
 ISOLATE ?=
 
-.PHONY: demo test test-all lint bench
+# A virtual environment keeps the Python that made it, so it would silently ignore another.
+ifeq ($(origin PYTHON)$(wildcard $(BIN)/python),command line$(BIN)/python)
+ifneq ($(shell $(PYTHON) --version),$(shell $(BIN)/python --version))
+$(error $(VENV) was made by another Python than $(PYTHON). Remove it, or name another folder with VENV=)
+endif
+endif
+
+.PHONY: demo test test-all lint docs bench
 
 demo: $(VENV)/.video
 	$(BIN)/rlframe train hopper --dir runs/demo --iterations 225
@@ -20,6 +27,11 @@ lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.docs
+	rm -rf build/docs build/doctrees
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs/sphinx --doctree-dir build/doctrees docs build/docs
+	@echo "Open build/docs/index.html"
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -1,0 +1,124 @@
+"""Fills the `api` blocks of docs/reference/, which list public names, and checks that no name is left out."""
+
+import ast
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+
+from sphinx.application import Sphinx
+from sphinx.environment import BuildEnvironment
+from sphinx.ext.autodoc.mock import mock
+from sphinx.pycode import ModuleAnalyzer
+from sphinx.util import logging
+
+import rlframe
+from rlframe.saved_names import NEED_TORCH
+from rlframe.serializable import SerializableBase
+
+with mock(["torch"]):
+    vars(rlframe).update({name: getattr(rlframe, name) for name in NEED_TORCH})
+
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module, names in ((rlframe, [*rlframe.__all__, *NEED_TORCH]), (rlframe.v5, rlframe.v5.__all__))
+    for name in names
+}
+CLASSES = {cls: path for path, cls in PUBLIC.items() if isinstance(cls, type) and path.endswith(f".{cls.__name__}")}
+SPECIAL_METHODS = ("__call__", "__len__", "__getitem__")
+
+
+def documented_members(cls: type) -> list[str]:
+    """The public members to which the body of `cls` gives a docstring, attributes first."""
+    if not cls.__module__.startswith("rlframe"):
+        return []
+    attributes = ModuleAnalyzer.for_module(cls.__module__).find_attr_docs()
+    names = [name for owner, name in attributes if owner == cls.__qualname__]
+    names += [name for name, value in vars(cls).items() if is_documented_method(value)]
+    return [name for name in dict.fromkeys(names) if not name.startswith("_") or name in SPECIAL_METHODS]
+
+
+def is_documented_method(value: object) -> bool:
+    """Properties count too, and the fields of a named tuple do not."""
+    is_method = hasattr(value, "__get__") and (isinstance(value, property) or not hasattr(value, "__set__"))
+    return is_method and bool(value.__doc__)
+
+
+def class_entry(cls: type) -> Iterator[str]:
+    """Members are described under the nearest public class that has them, and its subclasses link to them."""
+    lineage, homes = list(cls.__mro__), {}
+    if issubclass(cls, rlframe.Serializable) and rlframe.Serializable not in lineage:  # As `Env` is, by registration.
+        lineage.insert(lineage.index(SerializableBase), rlframe.Serializable)
+    for base in lineage:
+        home = next(each for each in reversed(lineage) if (each in CLASSES or each is cls) and base in each.__mro__)
+        homes |= {name: home for name in documented_members(base) if name not in homes}
+    if own := [name for name, home in homes.items() if home is cls]:
+        yield f"   :members: {', '.join(own)}"
+    inherited = {
+        base: [f":py:obj:`~{CLASSES[base]}.{name}`" for name, home in homes.items() if home is base]
+        for base in lineage[1:]
+        if base in CLASSES
+    }
+    if inherited:
+        summary = f"Inherits from {', '.join(base.__name__ for base in inherited)}"
+        yield f"\n   .. raw:: html\n\n      <details><summary>{summary}</summary>"
+        yield from (f"\n   :py:class:`~{CLASSES[base]}`: {', '.join(links)}" for base, links in inherited.items())
+        yield "\n   .. raw:: html\n\n      </details>"
+
+
+def entry(path: str) -> Iterator[str]:
+    """The directives that describe `path`: a public name, or a type that only signatures mention."""
+    module, _, name = path.rpartition(".")
+    if path not in PUBLIC:
+        module = definition_of(name)[0]
+    value = getattr(sys.modules[module], name)
+    yield f".. currentmodule:: {module}\n"
+    if inspect.ismodule(value):
+        yield f".. automodule:: {path}"
+    elif inspect.isfunction(value):
+        yield f".. autofunction:: {path}"
+    elif path in PUBLIC and isinstance(value, type) and CLASSES[value] != path:
+        yield f".. py:class:: {name}\n\n   Another name for `{value.__name__}`."
+    elif isinstance(value, type) and value.__name__ == name:
+        yield f".. auto{'exception' if issubclass(value, Exception) else 'class'}:: {module}.{name}"
+        yield from class_entry(value)
+    else:
+        yield from assignment_entry(name)
+
+
+def assignment_entry(name: str) -> Iterator[str]:
+    """A constant, or another name for a type."""
+    module, assignment = definition_of(name)
+    yield f".. py:data:: {name}" if name.isupper() else f".. py:type:: {name}"
+    if not name.isupper() and (meaning := ast.unparse(assignment.value)) != "Any":
+        yield f"   :canonical: {meaning}"
+    yield ""
+    yield from (f"   {line}" for line in ModuleAnalyzer.for_module(module).find_attr_docs().get(("", name), []))
+
+
+def definition_of(name: str) -> tuple[str, ast.stmt]:
+    """The module and the statement that define `name`. Constants and aliases do not know these themselves."""
+    for path, module in list(sys.modules.items()):
+        if path.startswith("rlframe.") and name in vars(module):
+            for statement in ast.parse(inspect.getsource(module)).body:
+                if getattr(statement, "name", None) == name or re.match(rf"{name}(:| =)", ast.unparse(statement)):
+                    return path, statement
+    raise LookupError(f"docs/reference/ lists {name}, which rlframe does not define")
+
+
+def fill_blocks(app: Sphinx, page: str, source: list[str]) -> None:
+    def filled(block: re.Match[str]) -> str:
+        entries = ["\n".join(entry(f"rlframe.{name}")) for name in block[1].split()]
+        return "```{eval-rst}\n" + "\n\n".join(entries) + "\n```"
+
+    source[0] = re.sub(r"^```api\n(.*?)^```", filled, source[0], flags=re.DOTALL | re.MULTILINE)
+
+
+def check_nothing_is_left_out(app: Sphinx, env: BuildEnvironment) -> None:
+    for path in sorted(PUBLIC.keys() - env.domains["py"].objects.keys()):
+        logging.getLogger(__name__).warning(f"{path} is public: list it in an `api` block of docs/reference/")
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("source-read", fill_blocks)
+    app.connect("env-check-consistency", check_nothing_is_left_out)
