@@ -13,9 +13,7 @@ from rlframe.core.randomness import make_rng, overwrite_rng
 from rlframe.core.trees import Tree
 from rlframe.env.protocols import Path
 from rlframe.replay.episodes import EpisodeReader
-from rlframe.replay.fields import (
-    as_array,
-)
+from rlframe.replay.fields import ExtraFields, as_array
 from rlframe.replay.store import HasSpaces, TransitionStore
 
 Transitions: TypeAlias = dict[str, Tree]
