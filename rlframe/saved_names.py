@@ -27,6 +27,7 @@ from rlframe.physics.savers import DeferredRenderer, saved_data, saved_element, 
 from rlframe.physics.simulation import Simulation, saved_model, saved_source
 from rlframe.physics.specs import saved_spec
 from rlframe.replay.chain import ObservationChain
+from rlframe.replay.episodes import EpisodeReader
 from rlframe.replay.fields import Field, NestedField, OneHotField
 from rlframe.replay.frames import FramePool, SharedFrames
 from rlframe.replay.priorities import MassTree
@@ -51,7 +52,7 @@ SAVED = (
     *(ModelSource, Simulation, DeferredRenderer, saved_model, saved_data, saved_view, saved_element),
     *(EpisodeRecorder, saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env, SuiteTask),
     *(LocalBackend, SerialMembers, NativeMembers, NativePhysics, member_error),
-    *(ObservationChain, Field, NestedField, OneHotField, FramePool, SharedFrames, MassTree),
+    *(ObservationChain, Field, NestedField, OneHotField, FramePool, SharedFrames, MassTree, EpisodeReader),
     *(GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch),
     *(NativeEnv, NativeVectorEnv, make_native_batch),
 )

@@ -211,7 +211,18 @@ def ppo():
     return experiment, [value.numpy() for value in following.actor.state_dict().values()]
 
 
+def episode_reader():
+    """A buffer of the episodes 1 to 3, and an iterator that is at episode 0."""
+    buffer = rlframe.SimpleReplayBuffer(Point().spec, 3)
+    for number in range(4):
+        if number == 3:
+            episodes = buffer.episodes()
+        buffer.add_sample([number, 0], [0, 0], number, True, [0, 0])
+    return buffer, episodes
+
+
 VALUES = {
+    "episode-reader": episode_reader,
     "ppo": ppo,
     "bare-physics": bare_physics,
     "global-generator": lambda: np.random.normal.__self__,

@@ -1,6 +1,5 @@
 """The replay buffer, with the ways in which transitions come out of it."""
 
-import weakref
 from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
@@ -14,7 +13,9 @@ from rlframe.core.trees import Tree
 from rlframe.env.protocols import Path
 from rlframe.replay.episodes import EpisodeReader
 from rlframe.replay.fields import ExtraFields, as_array
+from rlframe.replay.frames import SharedFrames
 from rlframe.replay.store import HasSpaces, TransitionStore
+from rlframe.replay.store import TooLarge as TooLarge
 
 Transitions: TypeAlias = dict[str, Tree]
 """`observations`, `actions`, `rewards`, `dones`, `next_observations` and the extra fields, a row per transition."""
@@ -89,7 +90,7 @@ class SimpleReplayBuffer(TransitionStore):
         if n_step is None and not with_indices:
             return self._gathered(self._random_rows(batch_size))
         n_step, gamma = self._checked_request(n_step, gamma, with_indices)
-        return self._batch(self._random_rows(batch_size), n_step, gamma, with_indices)
+        return self._sampled(self._random_rows(batch_size), n_step, gamma, with_indices)
 
     def get(self, indices: ArrayLike, *, n_step: int | None = None, gamma: float = 0.99) -> Transitions:
         """The transitions with these indices.
@@ -109,7 +110,7 @@ class SimpleReplayBuffer(TransitionStore):
         numbers, (n_step, gamma) = self._checked_indices(indices), self._checked_request(n_step, gamma, False)
         if (gone := numbers[numbers < self._chain.oldest]).size:
             raise NotStored(f"The transition with index {gone[0]} has been overwritten: {self._stored_range()}")
-        return _reshaped(self._batch(numbers.ravel() % self._chain.capacity, n_step, gamma, False), numbers.shape)
+        return _reshaped(self._sampled(numbers.ravel() % self._chain.capacity, n_step, gamma, False), numbers.shape)
 
     def stored_indices(self) -> range:
         """The indices of the transitions that it holds, oldest first."""
@@ -152,9 +153,7 @@ class SimpleReplayBuffer(TransitionStore):
             An iterator of paths as `rollout` gives them, in the stored types. The last step of each has `dones` set,
             and also `truncated` unless the task ended there. Extra fields are in `agent_infos`.
         """
-        reader = EpisodeReader(self._chain.episodes(), self._path)
-        self._readers = weakref.WeakSet([*(self._readers or ()), reader])
-        return reader
+        return EpisodeReader(self)
 
     def as_arrays(self) -> Transitions:
         """Everything that it holds, oldest first, in the form of `random_batch`."""
@@ -164,7 +163,7 @@ class SimpleReplayBuffer(TransitionStore):
         self._require_transitions()
         return self.rng.integers(self._chain.size, size=n)
 
-    def _batch(self, rows: Array, n_step: int | None, gamma: float, with_indices: bool) -> Transitions:
+    def _sampled(self, rows: Array, n_step: int | None, gamma: float, with_indices: bool) -> Transitions:
         if n_step is None:
             batch = self._gathered(rows)
         else:
@@ -181,7 +180,7 @@ class SimpleReplayBuffer(TransitionStore):
         """The transitions in `rows`, but for the `known` fields, and with the next observations of the rows `last`."""
         observations = self._chain.rows.take(rows, axis=0)
         next_observations = self._chain.next_observations(rows if last is None else last)
-        if self._frames is not None:
+        if isinstance(self._frames, SharedFrames):
             observations, next_observations = map(self._frames.unpack, (observations, next_observations))
         batch = {"observations": self._observation.decode(observations)}
         for name, column in self._columns.items():
@@ -189,7 +188,7 @@ class SimpleReplayBuffer(TransitionStore):
         batch["next_observations"] = self._observation.decode(next_observations)
         return batch
 
-    def _path(self, numbers: Array) -> Path:
+    def _episode_path(self, numbers: Array) -> Path:
         found = self._gathered(numbers % self._chain.capacity)
         last_step = numbers == numbers[-1]
         return {

@@ -1,33 +1,43 @@
 """Reading a buffer's episodes one by one, also while it is being added to."""
 
 import collections
-from collections.abc import Callable, Iterable, Iterator
+import weakref
+from typing import TYPE_CHECKING, Any, Self
 
-from rlframe.core.checks import Array
 from rlframe.env.protocols import Path
+from rlframe.serializable import Serializable
+
+if TYPE_CHECKING:
+    from rlframe.replay.buffer import SimpleReplayBuffer
 
 
-class EpisodeReader(Iterator[Path]):
-    """Gives the episodes as they were when it was made, and copies each only when it must.
+class EpisodeReader(Serializable):
+    """Gives the episodes that `buffer` held when this was made, and copies each only when it must."""
 
-    Args:
-        episodes: The numbers of each episode's transitions. Both are in rising order.
-        read: Makes a path of such numbers.
-    """
+    def __init__(self, buffer: "SimpleReplayBuffer") -> None:
+        self.buffer = buffer
+        self.unread = collections.deque(buffer._chain.episodes())  # The numbers of each one's transitions.
+        self.rescued = collections.deque[Path]()
+        self._watch_buffer()
 
-    def __init__(self, episodes: Iterable[Array], read: Callable[[Array], Path]) -> None:
-        self._unread = collections.deque(episodes)
-        self._rescued = collections.deque[Path]()
-        self._read = read
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._watch_buffer()
+
+    def __iter__(self) -> Self:
+        return self
 
     def __next__(self) -> Path:
-        if self._rescued:
-            return self._rescued.popleft()
-        if self._unread:
-            return self._read(self._unread.popleft())
+        if self.rescued:
+            return self.rescued.popleft()
+        if self.unread:
+            return self.buffer._episode_path(self.unread.popleft())
         raise StopIteration
 
     def rescue(self, oldest_kept: int) -> None:
-        """Copy what is unread of the transitions before `oldest_kept`, which are about to be overwritten."""
-        while self._unread and self._unread[0][0] < oldest_kept:
-            self._rescued.append(self._read(self._unread.popleft()))
+        """Copy the unread episodes that begin before `oldest_kept`: they are about to be overwritten."""
+        while self.unread and self.unread[0][0] < oldest_kept:
+            self.rescued.append(self.buffer._episode_path(self.unread.popleft()))
+
+    def _watch_buffer(self) -> None:
+        self.buffer._episode_readers = weakref.WeakSet([*(self.buffer._episode_readers or ()), self])

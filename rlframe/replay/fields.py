@@ -20,7 +20,7 @@ class Field(Serializable):
     """Arrays of one shape. A stored row has `shape` and `dtype`."""
 
     may_round = True
-    """False for whole numbers in a floating type that does not hold them all."""
+    """False for `Discrete` values in a floating type that does not hold them all: a rounded one is another choice."""
 
     def __init__(self, name: str, shape: Any, dtype: Any) -> None:
         self.name = name
@@ -136,7 +136,7 @@ def field_for(name: str, space: Space, dtype: Any) -> Any:
         own = getattr(space, "dtype", None)
         dtype = own if own == np.uint8 or _rounds(space, np.dtype(np.float32)) else np.float32
     field = Field(name, getattr(space, "shape", (space.flat_dim,)), dtype)
-    if _rounds(space, field.dtype):
+    if isinstance(getattr(space, "frame", space), Discrete) and _rounds(space, field.dtype):
         field.may_round, field.largest = False, -1.0
     return field
 
@@ -159,7 +159,11 @@ def row_type(field: Field | OneHotField | NestedField) -> np.dtype:
 
 def as_array(value: Any) -> Array:
     """`value`, which may be a tensor, as an array."""
-    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy has no such type.
+            value = value.float()
+    return np.asarray(value)
 
 
 def observation_field(space: Space, dtype: Any) -> Any:

@@ -89,7 +89,7 @@ class PrioritizedReplayBuffer(SimpleReplayBuffer):
         if not (least := self._tree.least()):
             raise ValueError("Cannot sample: every transition in the buffer has priority 0")
         rows = self._tree.draw(batch_size, self.rng)
-        batch = self._batch(rows, n_step, gamma, with_indices)
+        batch = self._sampled(rows, n_step, gamma, with_indices)
         batch["weights"] = ((least / self._tree.masses(rows)) ** beta).astype(np.float32)
         return batch
 

@@ -51,9 +51,9 @@ class HasSpaces(Protocol):
 class TransitionStore(Serializable):
     """The half of `SimpleReplayBuffer` that is written to. That class describes the arguments."""
 
-    _transient = ("_readers",)
-    _readers: "weakref.WeakSet[EpisodeReader] | None" = None
-    _frames: frames.SharedFrames | None = None
+    _transient = ("_episode_readers",)
+    _episode_readers: "weakref.WeakSet[EpisodeReader] | None" = None
+    _frames: frames.SharedFrames | None = None  # Always tested by its type: older subclasses may use the name.
     _more_bytes_per_row = 0
 
     def __init__(
@@ -100,7 +100,8 @@ class TransitionStore(Serializable):
     @property
     def nbytes(self) -> int:
         """The bytes of all arrays, at full capacity. The system hands out that memory as rows are filled."""
-        return sum(part.nbytes for part in (self._chain, self._frames, *self._columns.values()) if part is not None)
+        pooled = self._frames.nbytes if isinstance(self._frames, frames.SharedFrames) else 0
+        return self._chain.nbytes + pooled + sum(column.nbytes for column in self._columns.values())
 
     def add_sample(
         self,
@@ -134,9 +135,9 @@ class TransitionStore(Serializable):
             self._require_extra_fields(extra)
             extra = {name: fields[name].encode(value) for name, value in extra.items()}
         observation, next_observation = self._encoded(observation, next_observation, ())
-        if self._readers is not None:
+        if self._episode_readers is not None:
             self._rescue_unread(1)
-        if self._frames is not None:
+        if isinstance(self._frames, frames.SharedFrames):
             [observation], [next_observation] = self._packed(observation[None], next_observation[None], _MEMBER_0)
         row = self._chain.append(observation, next_observation, bool(done or truncated))
         columns["actions"][row] = action
@@ -193,13 +194,13 @@ class TransitionStore(Serializable):
 
     def _rescue_unread(self, n: int) -> None:
         """Let the iterators of `episodes` copy what the next `n` transitions will overwrite."""
-        for reader in self._readers or ():
+        for reader in self._episode_readers or ():
             reader.rescue(self._chain.total + n - self._chain.capacity)
-        self._readers = self._readers or None
+        self._episode_readers = self._episode_readers or None
 
     def _packed(self, observations: Array, next_observations: Array, members: Array | None) -> tuple[Array, Array]:
         """The observations of the next transitions, as the chain stores them."""
-        if self._frames is None:
+        if not isinstance(self._frames, frames.SharedFrames):
             return observations, next_observations
         reached = None if members is None else self._chain.reached(members)
         return self._frames.pack(observations, next_observations, self._chain.total, reached)

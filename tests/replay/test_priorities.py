@@ -85,5 +85,5 @@ def test_an_update_takes_tensors_that_need_gradients():
     import torch
 
     buffer = add(rl.PrioritizedReplayBuffer(SPEC, 2), 2)
-    buffer.update_priorities(torch.tensor([0, 1]), torch.tensor([[0.0], [2.0]], requires_grad=True).abs())
+    buffer.update_priorities(torch.tensor([0, 1]), torch.tensor([[0.0], [2.0]], requires_grad=True).bfloat16())
     assert set(buffer.random_batch(50)["indices"]) == {1}

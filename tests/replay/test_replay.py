@@ -1,6 +1,8 @@
+import copy
 import os
 import pickle
 
+import golden
 import numpy as np
 import pytest
 from subjects import Nested
@@ -165,3 +167,21 @@ def test_only_a_call_that_clashes_with_an_extra_field_raises(kind, name, clashin
         buffer.random_batch(1, **clashing)
     assert pickle.dumps(buffer) == before
     assert (buffer.get([0]) if other is None else buffer.random_batch(1, **other))[name].tolist() == [7]
+
+
+@pytest.mark.filterwarnings("ignore:.*trajectories may differ")
+def test_an_iterator_of_episodes_resumes_with_its_buffer():
+    pair = golden.episode_reader()
+    saved = golden.both_forms(golden.VALUES_FOLDER / "episode-reader.gz")
+    pair[0].mine = pair[1]  # Whichever of the two is loaded first.
+    for buffer, episodes in [*saved, pickled(pair), pickled(pair[::-1])[::-1], copy.deepcopy(pair), pair]:
+        buffer.add_sample([0, 0], [0, 0], 9, True, [0, 0])
+        assert [path["rewards"].item() for path in episodes] == [0, 1, 2]
+
+
+def test_a_box_is_still_rounded_to_the_type_that_was_asked_for():
+    spec = rl.EnvSpec(rl.Box(0, 65535, (1,), np.uint16), rl.Discrete(2))
+    buffer = rl.SimpleReplayBuffer(spec, 2, dtypes={"observations": "float16"})
+    buffer._frames = 4  # A subclass's own.
+    buffer.add_sample([4001], 0, 0.0, False, [0])
+    assert buffer.as_arrays()["observations"].item() == 4000

@@ -43,9 +43,10 @@ def test_uint8_pixels_are_the_plain_image_and_a_stack_of_them_is_stored_once():
     env.physics.free()
 
 
-def test_a_misspelt_kind_of_pixels_is_pointed_out():
-    with pytest.warns(UserWarning, match="pixels should be True, False or 'uint8', got 'unit8'"):
-        rl.ControlSuiteEnv("cartpole-balance", pixels="unit8")
+@pytest.mark.parametrize("pixels", ["unit8", np.uint8])
+def test_a_misspelt_kind_of_pixels_is_pointed_out(pixels):
+    with pytest.warns(UserWarning, match="pixels should be True, False or 'uint8', got"):
+        rl.ControlSuiteEnv("cartpole-balance", pixels=pixels)
 
 
 @pytest.mark.parametrize("name", ["lqr-lqr_2_1", "point_mass-hard", "quadruped-walk", "manipulator-bring_ball"])
@@ -74,6 +75,7 @@ def test_noise_never_moves_a_pixel_into_the_next_bin(bits):
         observation = rl.preprocess_observation(image, bits, rng)
         assert observation.dtype == np.float32
         assert_identical(rl.postprocess_observation(observation, bits), image >> (8 - bits) << (8 - bits))
+    assert_identical(rl.postprocess_observation(image, bits), image >> (8 - bits) << (8 - bits))
     noise = rl.preprocess_observation(image, bits, np.random.default_rng(0)) + 0.5 - (image >> (8 - bits)) / 2**bits
     assert noise.mean() == pytest.approx(0.5 / 2**bits, rel=0.05)
 

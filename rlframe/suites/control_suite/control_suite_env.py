@@ -55,8 +55,9 @@ class ControlSuiteEnv(Env):
         self.bit_depth = checked_bit_depth(bit_depth)
         repeat = ACTION_REPEATS.get(domain, OTHER_ACTION_REPEAT) if action_repeat is None else action_repeat
         self.action_repeat = count("action_repeat", repeat)
-        if isinstance(pixels, str) and pixels != "uint8":
+        if isinstance(pixels, np.dtype) or pixels not in (True, False, None, "uint8"):
             warn(f"pixels should be True, False or 'uint8', got {pixels!r}: it is taken as {bool(pixels)}")
+            pixels = bool(pixels)
         self.pixels = pixels
         self.step_seconds = 1e-2 if pixels else 2e-4
         seed = resolve_seed(seed)

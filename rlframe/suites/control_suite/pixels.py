@@ -37,13 +37,16 @@ def postprocess_observation(observation: ArrayLike, bit_depth: int) -> Array:
     """Undo `preprocess_observation`, as far as that can be done.
 
     Args:
-        observation: An array or a tensor. Values out of range are clipped.
+        observation: An array or a tensor. Values out of range are clipped. A uint8 image is only quantised.
         bit_depth: The one that it was made with.
 
     Returns:
         The quantised uint8 image.
     """
     bits = checked_bit_depth(bit_depth)
-    values = np.asarray(observation.detach().cpu() if hasattr(observation, "detach") else observation, np.float64)
+    values = np.asarray(observation.detach().cpu() if hasattr(observation, "detach") else observation)
+    if values.dtype == np.uint8:
+        return values >> (8 - bits) << (8 - bits)
+    values = values.astype(np.float64)
     levels = np.clip(np.floor(values * 2**bits) + 2 ** (bits - 1), 0, 2**bits - 1)
     return levels.astype(np.uint8) << (8 - bits)
