@@ -9,32 +9,29 @@ import types
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-import numpy as np
-
-from rlframe.batch.routing import SHARED_RANDOM
 from rlframe.core.checks import warn
+from rlframe.core.randomness import GLOBAL_GENERATORS
 from rlframe.serializable import graph
 from rlframe.serializable.survey import fill_cells
 
 K = TypeVar("K")
 
-GENERATORS: dict[str, object] = {"np.random": np.random.normal.__self__, "random": SHARED_RANDOM}  # type: ignore[attr-defined]
 METHODS = (types.MethodType, types.BuiltinMethodType)
 
 
 def held_by(group: object) -> dict[str, object]:
     """The global generators that `group` leads to, by their modules' names."""
     reached = set(map(id, graph.referenced(group, ())))
-    return {name: generator for name, generator in GENERATORS.items() if id(generator) in reached}
+    return {name: generator for name, generator in GLOBAL_GENERATORS.items() if id(generator) in reached}
 
 
 def rejoin(group: object, loaded: dict[str, object]) -> None:
     """Put the global generators where `group` has their `loaded` copies. Warns of a copy that is out of reach."""
     for name, copy in loaded.items():
-        if copy is GENERATORS[name]:
+        if copy is GLOBAL_GENERATORS[name]:
             continue
         for holder in list(graph.referenced(group, ())):
-            _swap(holder, copy, GENERATORS[name])
+            _swap(holder, copy, GLOBAL_GENERATORS[name])
         if any(part is copy for part in graph.referenced(group, ())):
             warn(
                 f"Members of this batch held the generator behind {name} where it cannot be put back, such as in a "

@@ -1,5 +1,7 @@
 """The latest observations, as one."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from rlframe.core import trees
@@ -21,7 +23,7 @@ class FrameStack(Wrapper):
         n: How many observations a stack has.
     """
 
-    per_member = ("_frames",)
+    per_member: ClassVar[tuple[str, ...]] = ("_frames",)
 
     def __init__(self, env: Env, n: int) -> None:
         super().__init__(env)
