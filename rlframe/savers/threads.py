@@ -61,7 +61,12 @@ def _reduce_pool(pool: Any) -> Reduction | None:
         if _saves_itself(pool):
             return None
         raise TypeError("its threads would not run after a load")
-    return ThreadPoolExecutor, (pool._max_workers, pool._thread_name_prefix, pool._initializer, pool._initargs)
+    if hasattr(pool, "_create_worker_context"):  # Python 3.14 and later.
+        context = pool._create_worker_context()
+        setup = context.initializer, context.initargs
+    else:
+        setup = pool._initializer, pool._initargs
+    return ThreadPoolExecutor, (pool._max_workers, pool._thread_name_prefix, *setup)
 
 
 @saves("concurrent.Future")

@@ -237,10 +237,13 @@ class Easy(gymnasium.utils.EzPickle):
 
 
 @every_way
-def test_ezpickle_drops_nothing_and_bare_box2d_is_refused(duplicate):
+def test_ezpickle_drops_nothing(duplicate):
     easy = Easy()
     easy.count = 3
     assert duplicate(easy).count == 3
+
+
+def test_a_bare_box2d_env_is_refused(duplicate):
     with pytest.raises(rl.SaveError, match=r"\['a'\]\.env.*LunarLander.*GymEnv"):
         duplicate(gymnasium.make("LunarLander-v3"))
 
@@ -524,11 +527,13 @@ def test_a_text_file_that_is_read_with_next_is_refused_rather_than_saved_at_its_
 
 @every_way
 def test_a_thread_pool_that_has_worked_works_again(duplicate):
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(2, initializer=os.makedirs, initargs=("started", 0o777, True)) as pool:
         (done := pool.submit(abs, -1)).result()
         new_pool, new_done = duplicate([pool, done])
+    os.rmdir("started")
     with new_pool:
         assert (new_pool.submit(abs, -2).result(10), new_done.result(0)) == (2, 1)
+    assert Path("started").is_dir()
 
 
 @pytest.mark.parametrize("make", [threading.Thread, Future, tempfile.NamedTemporaryFile])
