@@ -3,7 +3,6 @@
 import difflib
 import filecmp
 import importlib
-import inspect
 import os
 import re
 import sys
@@ -11,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Union, overload
 
 from rlframe.batch import EnvBatcher
+from rlframe.core import annotated
 from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import optional_count
 from rlframe.engine.mujoco_env import MujocoEnv
@@ -91,7 +91,7 @@ def make(
 
 
 def _takes_seed(maker: Callable[..., object]) -> bool:
-    parameters = inspect.signature(maker).parameters
+    parameters = annotated.signature(maker).parameters
     passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return "seed" in parameters or (passes_on and isinstance(maker, type) and issubclass(maker, MujocoEnv))
 

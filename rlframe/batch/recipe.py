@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import inspect
 import os
 import types
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from rlframe.batch.native import NativeMembers, is_batched
 from rlframe.batch.serial import SerialMembers
 from rlframe.batch.streams import constructor_streams
 from rlframe.checkpoint.scripts import global_names
+from rlframe.core import annotated
 from rlframe.env.base import Env, seed_env
 from rlframe.physics.protocol import NotNative
 from rlframe.serializable.table import ATOMS
@@ -96,7 +96,7 @@ def seed_among(env_class: Callable[..., Any], args: tuple[Any, ...], kwargs: dic
         return seed_among(env_class.func, (*env_class.args, *args), env_class.keywords | kwargs)
     try:
         function = types.MethodType(env_class.__init__, env_class) if isinstance(env_class, type) else env_class  # type: ignore[misc]
-        seed = kwargs.get("seed", inspect.signature(function).bind_partial(*args).arguments.get("seed"))
+        seed = kwargs.get("seed", annotated.signature(function).bind_partial(*args).arguments.get("seed"))
     except (TypeError, ValueError):
         return None
     return int(seed) if isinstance(seed, int | np.integer) else None

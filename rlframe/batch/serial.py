@@ -1,6 +1,5 @@
 """Members that are ordinary envs, stepped one after the other."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
@@ -10,7 +9,7 @@ from rlframe.batch.errors import blame
 from rlframe.batch.members import Member, Members
 from rlframe.batch.streams import own_streams
 from rlframe.checkpoint.copying import exact_copy
-from rlframe.core import trees
+from rlframe.core import annotated, trees
 from rlframe.core.checks import Array
 from rlframe.core.trees import Info, Tree
 from rlframe.env.base import Step, close_env, defined_no_later, seed_env
@@ -109,7 +108,7 @@ def _check_reset(env: Any, keywords: dict[str, object]) -> None:
         env.check_reset(**keywords)
         return
     try:
-        signature = inspect.signature(env.reset, follow_wrapped=False)
+        signature = annotated.signature(env.reset, follow_wrapped=False)
     except ValueError:  # A compiled function need not have one.
         return
     try:

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from rlframe.checkpoint.container import checksum
+from rlframe.core import annotated
 from rlframe.serializable import SerializableBase, arguments, names
 
 # Those after which a run may no longer continue bit for bit.
@@ -97,9 +98,9 @@ def settings_of(factory: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     """The arguments of a call by name, defaults included, as text that is the same in every process."""
     takes_self = isinstance(factory, type) and issubclass(factory, SerializableBase)
     try:
-        signature = inspect.signature(types.MethodType(factory.__init__, factory) if takes_self else factory)
+        signature = annotated.signature(types.MethodType(factory.__init__, factory) if takes_self else factory)
     except ValueError:  # Some built-in types have none.
-        signature = inspect.signature(lambda *args, **kwargs: None)
+        signature = annotated.signature(lambda *args, **kwargs: None)
     bound = signature.bind(*args, **kwargs)
     bound.apply_defaults()
     named: dict[str, Any] = {}

@@ -4,7 +4,6 @@ import argparse
 import ast
 import contextlib
 import difflib
-import inspect
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -13,6 +12,7 @@ from typing import Any
 from gymnasium.envs import registration
 
 from rlframe.catalog import env_maker
+from rlframe.core import annotated
 from rlframe.suites.gym.gym_env import GymEnv
 
 WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "none": None, "null": None}
@@ -92,7 +92,7 @@ def _keywords(maker: Any) -> dict[str, object]:
     bases: Any = maker.__mro__[:-1] if isinstance(maker, type) else ()
     found: dict[str, object] = {}
     for function in [base.__init__ for base in bases if "__init__" in vars(base)] or [maker]:
-        parameters = list(inspect.signature(function).parameters.values())[function is not maker :]
+        parameters = list(annotated.signature(function).parameters.values())[function is not maker :]
         for parameter in parameters:
             if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 found.setdefault(parameter.name, parameter.default)

@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from rlframe.core import annotated
 from rlframe.core.checks import warn
 from rlframe.physics import models
 from rlframe.physics.protocol import Rules
@@ -76,7 +77,7 @@ def _has_hook(task: object, base: type, name: str) -> bool:
 @functools.lru_cache(maxsize=256)
 def _takes(function: Callable[..., object], arguments: int) -> bool:
     try:
-        inspect.signature(function).bind(*range(arguments))
+        annotated.signature(function).bind(*range(arguments))
     except TypeError:
         return False
     return True

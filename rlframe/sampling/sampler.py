@@ -1,12 +1,11 @@
 """Sampler, which steps an env a few steps at a time."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
 
-from rlframe.core import trees
+from rlframe.core import annotated, trees
 from rlframe.core.checks import Array, count, optional_count
 from rlframe.core.trees import Info, Tree
 from rlframe.env import clock, paths, policies
@@ -148,7 +147,7 @@ class Sampler(Serializable):
 
     def _reset_rows_of_policy(self, dones: Array) -> None:
         """rllab's convention for policies with a state per member: `reset(dones)`."""
-        if hasattr(self.policy, "reset") and "dones" in inspect.signature(self.policy.reset).parameters:
+        if hasattr(self.policy, "reset") and "dones" in annotated.signature(self.policy.reset).parameters:
             self.policy.reset(dones=dones)
 
     def _raw(self) -> tuple[Tree, Tree] | None:

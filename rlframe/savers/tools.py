@@ -1,7 +1,9 @@
-"""Modules, progress bars, TensorBoard's writer, PyTorch's optimisers, and Stable-Baselines3's objects."""
+"""Modules, annotations, counters, progress bars, and objects of TensorBoard, PyTorch and Stable-Baselines3."""
 
+import ast
 import importlib
 import inspect
+import itertools
 import os
 import sys
 import types
@@ -19,6 +21,23 @@ OPTIMIZER_NOTES = ("_opt_called", "_warned", "_zero_grad_profile_name")
 @saves("builtins.module")
 def _reduce_module(module: types.ModuleType) -> Reduction | None:
     return (importlib.import_module, (module.__name__,)) if sys.modules.get(module.__name__) is module else None
+
+
+@saves("annotationlib.ForwardRef", everywhere=False)
+def _reduce_forward_reference(reference: Any) -> Reduction:
+    """On Python 3.14 a dataclass's field may have one as its type. It holds all the globals of its module."""
+    return str, (reference.__forward_arg__,)
+
+
+@saves("itertools.count")
+def _reduce_counter(counter: object) -> Reduction | None:
+    """From Python 3.14 on it does not pickle, and only its text tells how far it has counted."""
+    if type(counter) is not itertools.count:
+        return None
+    try:
+        return itertools.count, ast.literal_eval(repr(counter).removeprefix("count")[:-1] + ",)")
+    except (ValueError, SyntaxError):  # It counts in such numbers as fractions.
+        return None
 
 
 @saves("tqdm.tqdm")

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from rlframe.core import annotated
+
 # rllab keeps the arguments under these names, and code written for it reads them.
 ARGS, KWARGS = "_Serializable__args", "_Serializable__kwargs"
 
@@ -70,7 +72,7 @@ class ConstructorSignature:
             constructor = _own_constructor(base)
             is_hidden = is_hidden or "__new__" in vars(base)
             if inspect.isfunction(constructor):
-                return inspect.signature(constructor.__get__(owner)) if is_hidden else None
+                return annotated.signature(constructor.__get__(owner)) if is_hidden else None
             if not isinstance(constructor, PassOn) and (constructor is not None or "__new__" in vars(base)):
                 return None  # A built-in base, or one that takes its arguments in `__new__`.
             is_hidden = is_hidden or "__init__" in vars(base)
@@ -106,9 +108,9 @@ def _record_and_construct(obj: Any, constructor: Callable[..., None], /, *args: 
 def _signature(constructor: Any) -> inspect.Signature:
     function = getattr(constructor, "__func__", None)
     if function is None:
-        return inspect.signature(constructor)
+        return annotated.signature(constructor)
     if function not in _signatures:
-        _signatures[function] = inspect.signature(constructor)
+        _signatures[function] = annotated.signature(constructor)
     return _signatures[function]
 
 
@@ -117,7 +119,7 @@ def positional_names(obj: Any) -> list[str]:
     names: list[str] = []
     for base in type(obj).__mro__[:-1]:
         if inspect.isfunction(constructor := _own_constructor(base)):
-            parameters = list(inspect.signature(constructor).parameters.values())[1:]
+            parameters = list(annotated.signature(constructor).parameters.values())[1:]
             names += [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD and p.name not in names]
             if not any(p.kind is p.VAR_POSITIONAL for p in parameters):
                 break

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import cloudpickle
 import numpy as np
 
+from rlframe.core import annotated
 from rlframe.serializable.stand_ins import padded
 from rlframe.serializable.table import ATOMS, CONTAINERS, Reduction
 
@@ -22,6 +23,18 @@ Label: TypeAlias = tuple[str, object] | None
 ATTRIBUTE, ITEM = ".{}", "[{!r}]"
 
 _SHARED_BY_ALL = (type, types.ModuleType, types.CodeType, logging.Logger)
+
+
+class FunctionPickler(cloudpickle.Pickler):
+    """cloudpickle, which also saves a function whose annotations it cannot read."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        try:
+            return super().reducer_override(obj)
+        except NameError:
+            if type(obj) is not types.FunctionType:
+                raise
+            return super().reducer_override(annotated.readable(obj))
 
 
 def is_bulk_data(value: object) -> bool:
@@ -45,7 +58,7 @@ def has_a_name(value: object) -> bool:
 def own_reduction(value: Any) -> Reduction | None:
     """How cloudpickle takes `value` apart, or None if it saves only its name. Raises if it cannot."""
     if type(value) is types.FunctionType:
-        reduced = cloudpickle.Pickler(io.BytesIO()).reducer_override(value)
+        reduced = FunctionPickler(io.BytesIO()).reducer_override(value)
     elif type(value) in cloudpickle.Pickler.dispatch_table:
         reduced = cloudpickle.Pickler.dispatch_table[type(value)](value)
     else:

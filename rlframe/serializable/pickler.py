@@ -3,9 +3,8 @@
 import operator
 from typing import Any, Protocol
 
-import cloudpickle
-
 from rlframe.serializable import table
+from rlframe.serializable.graph import FunctionPickler
 from rlframe.serializable.stand_ins import SavesItself, StandIn
 from rlframe.serializable.survey import Asking, Purpose
 
@@ -23,7 +22,7 @@ class Discard:
         pass
 
 
-class SaverPickler(cloudpickle.Pickler):
+class SaverPickler(FunctionPickler):
     """cloudpickle with the savers. `met` has the Serializables and the values with a saver that it has come across."""
 
     def __init__(self, file: Writable, **options: object) -> None:

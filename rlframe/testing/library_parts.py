@@ -174,6 +174,7 @@ RULES: dict[tuple[str, str], Rule] = {
     ("pandas", "NDFrame"): _table,
     ("matplotlib", "Artist"): _by_type_alone,
     ("tqdm", "tqdm"): _by("n", "total"),
+    ("itertools", "count"): lambda counter: holder(counter, {"__repr__()": repr(counter)}),
     ("logging", "Logger"): _by("name"),
     ("logging", "Handler"): _by("level", "baseFilename"),
     ("_csv", "writer"): lambda writer: _fields(writer, ("dialect.delimiter", "dialect.quoting")),

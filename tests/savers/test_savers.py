@@ -5,6 +5,7 @@ import csv
 import functools
 import gzip
 import io
+import itertools
 import logging
 import multiprocessing
 import os
@@ -523,6 +524,15 @@ def test_a_text_file_that_is_read_with_next_is_refused_rather_than_saved_at_its_
         with pytest.raises(rl.SaveError, match="readline"):
             saved(Plain(file=file))
         assert next(file) == "b\n"
+
+
+@every_way
+def test_a_counter_counts_on(duplicate):
+    counters = [itertools.count(), itertools.count(-0.7, 0.1), itertools.count(2**70, -3)]
+    for counter in counters:
+        next(counter)
+    for loaded, counter in zip(duplicate(counters), counters, strict=True):
+        assert [next(loaded), next(loaded)] == [next(counter), next(counter)]
 
 
 @every_way

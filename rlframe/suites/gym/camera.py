@@ -1,11 +1,11 @@
 """The view that a Gymnasium MujocoEnv was given through `default_camera_config`, `visual_options` and the like."""
 
-import inspect
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from rlframe.core import annotated
 from rlframe.suites.gym.fingerprint import same_data
 
 CHOSEN = "_rlframe_view_is_chosen"  # An attribute of the env's MujocoRenderer.
@@ -16,7 +16,7 @@ def note_choice(env: Any, is_librarys_own: bool) -> None:
     renderer = getattr(env, "mujoco_renderer", None)
     if not (config := getattr(renderer, "default_cam_config", None)):
         return
-    parameter = inspect.signature(type(env)).parameters.get("default_camera_config")
+    parameter = annotated.signature(type(env)).parameters.get("default_camera_config")
     is_given = "default_camera_config" in getattr(env.spec, "kwargs", {})
     if is_given or not is_librarys_own or (parameter is not None and not same_data(parameter.default, config)):
         setattr(renderer, CHOSEN, True)
