@@ -7,6 +7,7 @@ classes, and so runs the saved bytecode.
 import dataclasses
 import sys
 
+import cases
 import golden
 import numpy as np
 from support import started
@@ -143,6 +144,11 @@ if __name__ == "__main__":
         )
     else:
         for name in sys.argv[2:]:
-            loaded, _ = golden.opened(golden.SCRIPT_FOLDER / f"{name}.gz")
+            content = golden.unpack(path := golden.SCRIPT_FOLDER / f"{name}.gz")
+            if content["python"] == sys.version_info[:2]:
+                loaded, _ = golden.opened(path)
+            else:  # The plain pickle is all bytecode.
+                loaded = rlframe.load("golden.rlf")
+                golden.assert_close(cases.carry_on(loaded, golden.STEPS), content["expected"], 1e-5)
             assert type(loaded) is type(SUBJECTS[name]()), name
         print("opened", *sys.argv[2:])

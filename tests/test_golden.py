@@ -77,12 +77,20 @@ def script_file(name):
 
 
 @pytest.mark.parametrize("name", SCRIPT_ENVS)
-def test_a_scripts_classes_carry_on_from_their_saved_bytecode(name):
-    assert len(golden.opened(script_file(name))) == 2
+def test_a_scripts_saved_bytecode_carries_on_or_names_the_python_that_it_needs(name):
+    path = golden.SCRIPT_FOLDER / f"{name}.gz"
+    if unpack(path)["python"] == sys.version_info[:2]:
+        assert len(golden.opened(path)) == 2
+        return
+    with pytest.warns(UserWarning, match=r"saved by Python 3\.11, and holds bytecode that only it can run"):
+        loaded = rlframe.load("golden.rlf")
+    with pytest.raises(RuntimeError, match=r"was saved by Python 3\.11, and runs only there"):
+        cases.carry_on(loaded, golden.STEPS)
 
 
 def test_a_script_opens_its_golden_files_with_its_own_classes():
-    names = [script_file(name).stem for name in SCRIPT_ENVS]
+    """On any Python, except for the lambda, which has no name by which to find the script's own."""
+    names = [name for name in SCRIPT_ENVS if name != "lambda" or sys.version_info[:2] == (3, 11)]
     assert python(TESTS / "golden_script.py", "open", *names).stdout.split() == ["opened", *names]
 
 

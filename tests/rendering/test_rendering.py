@@ -95,22 +95,26 @@ def display(monkeypatch):
         os.close(theirs)
         monkeypatch.setenv("DISPLAY", f":{number.readline().strip()}")
         monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
-        yield lambda: subprocess.check_output(["xwd", "-root", "-silent"])
+        yield
         server.terminate()
 
 
-def test_the_window_shows_the_frame(display):
-    def screen():
-        dump = display()
-        bits_per_pixel, row_bytes = struct.unpack_from(">II", dump, 44)
-        rows = np.frombuffer(dump[-480 * row_bytes :], np.uint8).reshape(480, row_bytes)
-        return rows[:, : 640 * bits_per_pixel // 8].reshape(480, 640, -1)[..., 2::-1]
+def screenshot():
+    dump = subprocess.check_output(["xwd", "-root", "-silent"])
+    bits_per_pixel, row_bytes = struct.unpack_from(">II", dump, 44)
+    rows = np.frombuffer(dump[-480 * row_bytes :], np.uint8).reshape(480, row_bytes)
+    return rows[:, : 640 * bits_per_pixel // 8].reshape(480, 640, -1)[..., 2::-1]
 
+
+def test_the_window_shows_the_frame(display):
     with started(rl.normalize(rl.AntEnv())) as env:
         assert env.render(mode="human") is env.render(mode="human") is None
-        assert orange(screen()).sum() == orange(env.render()).sum() > 0
+        assert orange(screenshot()).sum() == orange(env.render()).sum() > 0
         assert_identical(play(pickled(env), 3), play(env, 3))
-    assert not orange(screen()).any()
+    assert not orange(screenshot()).any()
+
+
+def test_a_walker_that_is_told_to_render_opens_a_window(display):
     with rl.create_env("BipedalWalker-v3", {"render": True}) as walker:
         started(walker, 2)
-        assert screen().mean() > 100
+        assert screenshot().mean() > 100
