@@ -244,6 +244,7 @@ def test_ezpickle_drops_nothing(duplicate):
     assert duplicate(easy).count == 3
 
 
+@every_way
 def test_a_bare_box2d_env_is_refused(duplicate):
     with pytest.raises(rl.SaveError, match=r"\['a'\]\.env.*LunarLander.*GymEnv"):
         duplicate(gymnasium.make("LunarLander-v3"))
