@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import importlib
 import io
 import os
 import shutil
@@ -13,6 +14,7 @@ from typing import IO, Any
 
 _REMOVING = ("remove", "unlink", "truncate", "rmdir")
 _RENAMING = ("rename", "replace")
+_KEEP_OPEN = {"tarfile": "bltn_open", "bz2": "_builtin_open"}  # Modules that have `open` under another name.
 _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR
 
 
@@ -30,13 +32,17 @@ def existing_files_shielded() -> Iterator[None]:
         *((os, name, shield.remove) for name in _REMOVING),
         *((os, name, shield.rename) for name in _RENAMING),
     ]
+    for name, alias in _KEEP_OPEN.items():
+        with contextlib.suppress(ImportError):  # Python may be built without bz2.
+            if hasattr(module := importlib.import_module(name), alias):
+                patches.append((module, alias, shield.open))
     if hasattr(serialization := sys.modules.get("torch.serialization"), "_open_zipfile_writer"):
         patches.append((serialization, "_open_zipfile_writer", shield.open_for_torch))
     with contextlib.ExitStack() as undo:
         undo.callback(shield.end)
-        for module, name, replacement in patches:
-            undo.callback(setattr, module, name, real := getattr(module, name))
-            setattr(module, name, shield.in_place_of(real, replacement))
+        for owner, name, replacement in patches:
+            undo.callback(setattr, owner, name, real := getattr(owner, name))
+            setattr(owner, name, shield.in_place_of(real, replacement))
         yield
 
 

@@ -1,5 +1,6 @@
 """Values that pickle refuses or gets wrong, at any depth."""
 
+import bz2
 import copy
 import csv
 import functools
@@ -14,6 +15,7 @@ import queue
 import random
 import socket
 import sqlite3
+import tarfile
 import tempfile
 import threading
 import types
@@ -398,11 +400,13 @@ class Destructive(rl.Serializable):
         os.remove("removed")
         os.close(os.open("raw", os.O_WRONLY | os.O_TRUNC))
         np.save("array.npy", np.zeros(1))
+        tarfile.open("tar", "w").close()
+        bz2.open("bz2", "w").close()
         self.zipped = gzip.open("log.gz", "wt")  # noqa: SIM115
 
 
 def test_running_the_constructor_again_changes_no_existing_file():
-    original, names = Destructive(), ("updated", "replaced", "removed", "raw", "array.npy")
+    original, names = Destructive(), ("updated", "replaced", "removed", "raw", "array.npy", "tar", "bz2")
     with pytest.warns(UserWarning, match="may overwrite the run's files. Define remake_members"):
         rl.save(original, "saved.rlf")
     original.zipped.write("one\n")
@@ -411,7 +415,7 @@ def test_running_the_constructor_again_changes_no_existing_file():
         Path(name).write_text("results")
     with rl.load("saved.rlf").zipped as zipped:
         zipped.write("two\n")
-    assert [Path(name).read_text() for name in names] == ["results"] * 5
+    assert [Path(name).read_text() for name in names] == ["results"] * 7
     assert gzip.decompress(Path("log.gz").read_bytes()) == b"one\ntwo\n"
 
 
