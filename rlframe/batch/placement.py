@@ -43,6 +43,11 @@ def launch(recipe: Recipe, first: Member, backend: str, workers: int | None) -> 
         backend = "process" if pays and not python_callbacks() else "serial"
     if backend in ("native", "serial"):
         return backend, _place(backend, [0, n], [recipe.group(0, n, NATIVE[backend], first)], workers)
+    if recipe.shares_a_generator():
+        warn(
+            f"An argument of the members' constructor is a random generator. On the {backend} backend each worker gets "
+            "a copy, so members draw the same numbers, and results depend on the workers. Draw from self.rng instead."
+        )
     close_env(first.env)
     bounds = _bounds(backend, n, workers)
     makers = [functools.partial(recipe.group, *span, NATIVE[backend]) for span in itertools.pairwise(bounds)]

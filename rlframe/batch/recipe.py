@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import os
+import random
 import types
 from collections.abc import Callable
 from typing import Any
@@ -59,6 +60,10 @@ class Recipe:
             return NativeMembers.alike(start, made.env, self.seeds[start:stop])
         wanted = False if native is None and not is_batched(self.env_class) else native
         return grouped(member, start, stop, wanted, are_new=True)
+
+    def shares_a_generator(self) -> bool:
+        """Whether an argument is a random generator, from which all members would draw in turn."""
+        return _has_generator((self.env_class, self.args, self.kwargs))
 
     def is_self_contained(self) -> bool:
         """Whether the members share no object, such as a network, with their maker. A process would get a copy."""
@@ -116,6 +121,14 @@ def _unshared(value: Any) -> Any:
     if isinstance(value, Env | np.ndarray):
         return copy.deepcopy(value)
     return saving.copy_gym_env(value) if saving.is_gym_env(value) else value
+
+
+def _has_generator(value: object) -> bool:
+    if isinstance(value, functools.partial):
+        value = (value.func, value.args, value.keywords)
+    if isinstance(value, list | tuple | dict):
+        return any(map(_has_generator, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, np.random.Generator | np.random.RandomState | random.Random)
 
 
 def _is_plain(value: Any, seen: set[int]) -> bool:

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             default=[],
             help=f"{purpose}; repeats",
         )
-    parser.add_argument("--backend", choices=BACKENDS, default="auto", help="changes no result")
+    parser.add_argument("--backend", choices=BACKENDS, default="auto", help="where the envs run")
     parser.add_argument("--workers", type=options.whole_number(1), help="threads, processes or actors")
 
 

@@ -358,3 +358,9 @@ def test_a_scripts_class_works_without_a_main_guard_after_rendering():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message), contextlib.closing(rl.EnvBatcher(Point, **options)):
         pass
+
+
+def test_a_generator_among_the_arguments_is_pointed_out_where_workers_copy_it():
+    with pytest.warns(UserWarning, match="each worker gets a copy"):
+        arguments = {"generators": [np.random.default_rng(0)]}
+        rl.EnvBatcher(lambda generators: Point(), env_kwargs=arguments, n=2, backend="process", workers=1).close()
