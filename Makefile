@@ -17,8 +17,9 @@ endif
 demo: $(VENV)/.video
 	$(BIN)/rlframe train hopper --dir runs/demo --iterations 225
 
+# The tests start hundreds of processes, and NumPy's idle threads would take a fifth of the time of each start.
 test: $(VENV)/.test
-	$(BIN)/pytest -n 2 -m "not heavy"
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "not heavy"
 
 test-all: test $(VENV)/.test-all $(VENV)/.metaworld
 	$(ISOLATE) $(BIN)/pytest -m heavy

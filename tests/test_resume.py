@@ -24,11 +24,12 @@ os.dup2(2, 1)
 for line in sys.stdin:
     if not os.fork():
         signal.alarm(300)
-        os.chdir(line.strip())
+        steps, folder = line.strip().split(" ", 1)
+        os.chdir(folder)
         sys.stderr = open("errors.txt", "w")
         loaded = [pickle.load(open("plain.pkl", "rb")), rlframe.load("saved.rlf")]
         with open("results.pkl", "wb") as file:
-            pickle.dump([cases.carry_on(subject) for subject in loaded], file)
+            pickle.dump([cases.carry_on(subject, int(steps)) for subject in loaded], file)
         sys.exit()
     print(os.waitstatus_to_exitcode(os.wait()[1]), file=answers, flush=True)
 """
@@ -38,8 +39,8 @@ for line in sys.stdin:
 def in_a_new_process():
     """Carries on what is saved in a folder. Each process is a fork of one that has only done its imports."""
 
-    def carry_on(folder):
-        print(folder, file=origin.stdin, flush=True)
+    def carry_on(folder, steps):
+        print(steps, folder, file=origin.stdin, flush=True)
         assert origin.stdout.readline() == "0\n", (folder / "errors.txt").read_text()
         return pickle.loads((folder / "results.pkl").read_bytes())
 
@@ -58,8 +59,9 @@ def test_continues_bit_for_bit(name, tmp_path, in_a_new_process):
     copies = [copy.deepcopy(subject), cloudpickle.loads(cloudpickle.dumps(subject))]
     assert global_state() == before
 
-    expected = cases.carry_on(subject)
-    for result in in_a_new_process(tmp_path) + [cases.carry_on(twin) for twin in copies]:
+    steps = 18 if name.startswith("pixels") or "CarRacing" in name else 40  # Drawing is slow. 18 pass one reset.
+    expected = cases.carry_on(subject, steps)
+    for result in in_a_new_process(tmp_path, steps) + [cases.carry_on(twin, steps) for twin in copies]:
         assert_identical(result, expected)
 
     names = {arg for _, arg, _ in pickletools.genops(dumps(subject)) if isinstance(arg, str)}

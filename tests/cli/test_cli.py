@@ -2,6 +2,7 @@ import csv
 import random
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -77,10 +78,10 @@ def test_other_envs_train_resume_and_play(task):
     write_script("from subjects import GlobalNoise\nclass Mine(GlobalNoise):\n    horizon = 20", "mine.py")
     for folder, stops in (("a", [2]), ("b", [1, 2])):
         for stop in stops:
-            command("train", task, "--dir", folder, "--iterations", stop)
+            command("train", task, "--dir", folder, "--iterations", stop, "--set", "directions=3", "--set", "best=2")
     assert table("a") == table("b")
     assert float(table("a")[0]["mean_length"]) <= {"gym:Pendulum-v1": 200, "mine:Mine": 20}.get(task, 500)
-    assert "mean return" in command("play", "a").stdout
+    assert "mean return" in command("play", "a", "--episodes", 2).stdout
 
 
 @pytest.mark.parametrize("name", ["HalfCheetah", "half_cheetah", "half-cheetah", "HalfCheetahEnv", " HALF CHEETAH "])
@@ -106,11 +107,13 @@ def test_task_names_match_whatever_their_spelling(name):
         ("inspect run/progress.csv", "not a checkpoint"),
     ],
 )
-def test_a_mistake_gives_one_clear_line(arguments, message, reference):
+def test_a_mistake_gives_one_clear_line(arguments, message, reference, capfd):
     shutil.copytree(reference, "run")
-    result = command(*arguments.split(), check=False)
-    assert result.returncode != 0
-    assert (result.stderr.count("\n"), message in result.stderr) == (1, True), result.stderr
+    with pytest.raises(SystemExit) as ended:
+        sys.exit(main(arguments.split()))
+    assert ended.value.code in (1, 2)
+    printed = capfd.readouterr().err
+    assert (printed.count("\n"), message in printed) == (1, True), printed
     assert (table("run"), Path("new").exists()) == (table(reference), False)
 
 
