@@ -37,9 +37,10 @@ def pytest_runtest_call():
     """Skip a test at the point where it, or a process that it starts, needs a package that this Python cannot have."""
     try:
         return (yield)
-    except Exception as error:
+    except (Exception, pytest.fail.Exception) as error:
+        text = f"{error} {error.__context__}"  # `pytest.warns` raises its own failure on top.
         for package in LEFT_OUT:
-            if re.search(rf"No module named '{package}'|\b{package}( or pygame)? is not installed", str(error)):
+            if re.search(rf"No module named '{package}'|\b{package}( or pygame)? is not installed", text):
                 pytest.skip(f"{package} cannot be installed from wheels on this Python")
         raise
 
