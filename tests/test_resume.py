@@ -17,10 +17,11 @@ from rlframe.checkpoint.pickling import dumps
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 CONTINUE = """
-import os, pickle, signal, sys, cases, rlframe
+import gc, os, pickle, signal, sys, cases, rlframe
 
 answers = os.fdopen(os.dup(1), "w")
 os.dup2(2, 1)
+gc.freeze()  # Otherwise each fork would go through all of the imports when it ends.
 for line in sys.stdin:
     if not os.fork():
         signal.alarm(300)
