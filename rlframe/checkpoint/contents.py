@@ -12,10 +12,11 @@ import numpy as np
 
 from rlframe.checkpoint import blobs, scripts
 from rlframe.checkpoint.container import CHUNK_BYTES, Reader
-from rlframe.checkpoint.manifest import ClassList
+from rlframe.checkpoint.manifest import ClassList, changed_versions
 from rlframe.checkpoint.pickling import GraphPickler, is_plain
 from rlframe.checkpoint.sharing import Block, Blocks
-from rlframe.checkpoint.unpickling import Unpickler, stored_array
+from rlframe.checkpoint.unpickling import Loading, Unpickler, stored_array
+from rlframe.checkpoint.upgrade import UpgradeUnpickler
 from rlframe.serializable import SerializableBase
 from rlframe.serializable.stand_ins import Compact, PartlyFilled
 from rlframe.serializable.table import Reduction
@@ -67,12 +68,13 @@ def write(obj: object, random_state: object, put: blobs.Put) -> dict[str, Any]:
     return {"classes": classes.entries(), "pickle": stream.finish(), "arrays": arrays}
 
 
-def unpickler(reader: Reader, rename: Mapping[str, str] | None) -> Unpickler:
+def unpickler(reader: Reader, rename: Mapping[str, str] | None) -> Loading:
     """Read and verify all of a checkpoint. The result's `load` gives (global random states, object)."""
     entries = reader.manifest["arrays"]
     pickled = _whole_pickle(reader, [entry for entry in entries if "at" in entry])
     arrays = [blobs.read_array(reader, entry) for entry in entries if "at" not in entry]
-    return Unpickler(pickled, Path(reader.path), rename, arrays, reader.manifest["versions"]["python"])
+    kind = UpgradeUnpickler if changed_versions(reader.manifest) else Unpickler
+    return kind(pickled, Path(reader.path), rename, arrays, reader.manifest["versions"]["python"])
 
 
 def _whole_pickle(reader: Reader, inserts: list[dict[str, Any]]) -> io.BytesIO:

@@ -84,11 +84,19 @@ def _run_of(attributes: Mapping[str, Any]) -> dict[str, object]:
     return {"run": run}
 
 
+def changed_versions(manifest: dict[str, Any]) -> dict[str, tuple[str, str]]:
+    """The saved and the present version of each package that has another now, and of Python if its minor one has."""
+    saved = dict(manifest["versions"])
+    pythons = saved.pop("python").rpartition(".")[0], platform.python_version().rpartition(".")[0]
+    pairs = {"Python": pythons} | {name: (was, _installed_version(name) or was) for name, was in saved.items()}
+    return {name: (was, now) for name, (was, now) in pairs.items() if was != now}
+
+
 def warn_of_other_versions(manifest: dict[str, Any], path: Any) -> None:
     changes = [
-        f"{name} {saved} (now {_installed_version(name)})"
-        for name, saved in manifest["versions"].items()
-        if name in NUMERIC_PACKAGES and _installed_version(name) not in (saved, None)
+        f"{name} {was} (now {now})"
+        for name, (was, now) in changed_versions(manifest).items()
+        if name in ("Python", *NUMERIC_PACKAGES)  # From 3.12 on, `sum` rounds differently.
     ]
     if changes:
         warnings.warn(f"{path} was saved with {', '.join(changes)}: trajectories may differ.", stacklevel=2)

@@ -66,6 +66,11 @@ def bind_definition(name: str | None, make: Callable[..., Any], args: tuple[Any,
     return adopt(running)
 
 
+def is_complete(definition: object) -> bool:
+    """Whether a load leaves `definition` as it is."""
+    return definition in _complete
+
+
 def adopt(running: Any) -> Any:
     _complete.add(running)
     return running

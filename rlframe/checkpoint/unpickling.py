@@ -18,8 +18,10 @@ def stored_array(index: int, tensor: bool) -> object:
     raise pickle.UnpicklingError("This pickle is part of a checkpoint: read that with rlframe.load")
 
 
-class Unpickler(pickle.Unpickler):
-    """Reads a checkpoint's pickle, or a plain one, with old names mapped to new ones. `python` has written it."""
+class Loading:
+    """What `load` adds to an unpickler: stored arrays, and old names mapped to new ones. `python` wrote the file."""
+
+    memo: Any
 
     def __init__(
         self,
@@ -29,7 +31,7 @@ class Unpickler(pickle.Unpickler):
         arrays: Sequence[object] = (),
         python: str = platform.python_version(),
     ) -> None:
-        super().__init__(file)
+        super().__init__(file)  # type: ignore[call-arg]
         self.path = path
         self.rename = dict(rename or {})
         self.arrays = arrays
@@ -38,7 +40,7 @@ class Unpickler(pickle.Unpickler):
     def load(self) -> Any:
         token = versions.renamed.set(self.rename)
         try:
-            loaded = super().load()
+            loaded = super().load()  # type: ignore[misc]
         finally:
             versions.renamed.reset(token)
         self.memo.clear()
@@ -55,7 +57,7 @@ class Unpickler(pickle.Unpickler):
         old = f"{module}.{name}"
         new = self._new_name(old)
         try:
-            found = super().find_class(module, name) if new is None else pkgutil.resolve_name(new)
+            found = super().find_class(module, name) if new is None else pkgutil.resolve_name(new)  # type: ignore[misc]
         except (ImportError, AttributeError) as error:
             raise CheckpointError(
                 f"{self.path} holds {old}, and {new or 'that'} cannot be imported ({error}). If it has moved, "
@@ -79,3 +81,7 @@ class Unpickler(pickle.Unpickler):
                 if f"__main__.{name}" in self.rename:
                     raise
         return scripts.bind_definition(name, *saved_copy)
+
+
+class Unpickler(Loading, pickle.Unpickler):
+    """Reads a checkpoint's pickle, or a plain one."""
