@@ -191,6 +191,7 @@ def test_a_moved_class_is_named_with_its_cure(rename, monkeypatch, tmp_path):
     assert type(rl.load("a.rlf", rename=rename)) is sys.modules.pop("new_home").Thing
 
 
+@pytest.mark.filterwarnings("ignore:.*trajectories may differ")
 def test_a_function_that_another_python_saved_raises_and_the_rest_loads():
     def by_python_3_9(manifest):
         manifest["versions"]["python"] = "3.9.1"
