@@ -129,6 +129,9 @@ def env_maker(task: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     try:
         module = importlib.import_module(module_name)
     except Exception as error:
+        if source != module_name and isinstance(error, ModuleNotFoundError) and error.name == module_name:
+            file = os.path.abspath(os.path.join(folder, f"{module_name}.py"))
+            raise ValueError(f"Cannot import {source} for the task {task}: there is no file {file}") from None
         raise ValueError(f"Cannot import {source} for the task {task}: {type(error).__name__}: {error}") from error
     if source != module_name and _is_other_file(module, os.path.join(folder, f"{module_name}.py")):
         raise ValueError(f"Cannot import {source} for the task {task}: its name is taken by {module}. Rename the file.")

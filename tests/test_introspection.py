@@ -148,3 +148,16 @@ def test_traceback_of_a_step_names_the_file_of_each_layer():
     env.reset()
     files = [file for file, name in frames_of(lambda: env.step(np.zeros(7))) if name == "step"]
     assert files == [inspect.getsourcefile(rlframe.Wrapper), __file__, inspect.getsourcefile(rlframe.MujocoEnv)]
+
+
+def test_a_constructor_inherits_no_docstring_from_the_recording_of_arguments():
+    assert inspect.getdoc(rlframe.HopperEnv.__init__) == inspect.getdoc(object.__init__)
+
+
+def test_dir_of_a_wrapper_lists_the_names_that_it_forwards():
+    inner = rlframe.HopperEnv()
+    env = rlframe.TimeLimit(rlframe.normalize(inner), 10)
+    forwarded = set(dir(env)) - set(object.__dir__(env))
+    assert {"model", "get_body_com"} <= forwarded
+    assert [name for name in forwarded if hasattr(inner, name) and not hasattr(env, name)] == []
+    assert "step" in dir(rlframe.TimeLimit.__new__(rlframe.TimeLimit))

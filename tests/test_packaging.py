@@ -22,7 +22,10 @@ def test_an_installed_wheel_trains_from_any_folder():
     [wheel] = importlib.metadata.distributions(path=["site"])
     assert wheel.version == rlframe.__version__
     for extra in wheel.metadata.get_all("Provides-Extra"):
-        markers = [Requirement(line).marker for line in wheel.requires if f'extra == "{extra}"' in line]
+        required = [Requirement(line) for line in wheel.requires if f'extra == "{extra}"' in line]
+        if extra not in ("test", "test-all", "docs", "bench"):
+            assert {f"{each.name}{each.specifier}" for each in required} == set(extras.REQUIREMENTS[extra])
+        markers = [each.marker for each in required]
         pythons = [f"3.{minor}" for minor in range(11, 15)]
         whole = [v for v in pythons if all(m.evaluate({"extra": extra, "python_version": v}) for m in markers)]
         assert whole[-1] == extras.NEWEST_PYTHON.get(extra, "3.14") or extra.startswith("test"), extra

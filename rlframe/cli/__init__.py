@@ -3,15 +3,18 @@
 import argparse
 import io
 import os
+import select
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from rlframe import __version__
 from rlframe.cli import export, inspect, play, plot, train
 
 COMMANDS = {"train": train, "play": play, "plot": plot, "export": export, "inspect": inspect}
+STDOUT = 1  # The file descriptor.
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,6 +24,7 @@ class Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="rlframe", description="Train, watch and inspect runs that resume bit for bit.")
+    parser.add_argument("--version", action="version", version=f"rlframe {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
@@ -30,15 +34,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            return COMMANDS[options.command].run(options)
+            status = COMMANDS[options.command].run(options)
+        print(end="", flush=True)  # Otherwise a closed pipe would show only as Python exits.
+        return status
     except KeyboardInterrupt:
         print("rlframe: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     except Exception as error:
+        if isinstance(error, BrokenPipeError) and _reader_has_left():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), STDOUT)  # Python flushes once more as it exits.
+            return 128 + signal.SIGPIPE
         if os.environ.get("RLFRAME_TRACEBACK"):
             raise
         print(f"rlframe {options.command}: {_one_line(error)}", file=sys.stderr)
         return 1
+
+
+def _reader_has_left() -> bool:
+    """Whether the output goes to a closed pipe, as after `| head`. Any other broken pipe is a fault to report."""
+    if not hasattr(select, "poll"):
+        return False
+    output = select.poll()
+    output.register(STDOUT, select.POLLOUT)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in output.poll(0))
 
 
 def _one_line(error: Exception) -> str:

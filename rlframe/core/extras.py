@@ -4,6 +4,20 @@ import importlib
 import sys
 from typing import Any
 
+REQUIREMENTS = {
+    "box2d": ("box2d>=2.3.10", "pygame-ce>=2.5"),
+    "compat": ("mako>=1.3",),
+    "control": ("dm_control>=1.0.54",),
+    "gym": ("gym==0.26.2",),
+    "plot": ("matplotlib>=3.8",),
+    "ray": ("ray>=2.61",),
+    "sb3": ("stable-baselines3>=2.9",),
+    "tensorboard": ("tensorboard>=2.18",),
+    "torch": ("torch>=2.4",),
+    "video": ("imageio-ffmpeg>=0.5", "pygame-ce>=2.5"),
+}
+"""What each extra of setup.py installs, for users who have a wheel and not the folder."""
+
 NEWEST_PYTHON = {"box2d": "3.13", "control": "3.12"}
 """The extras that have no wheels for later Pythons, where the markers in setup.py leave them out."""
 
@@ -19,7 +33,11 @@ def missing(package: str, extra: str) -> ImportError:
             f'{package} is not installed, and the extra "{extra}" has no wheels for this Python. '
             f"Use Python {NEWEST_PYTHON[extra]} or older."
         )
-    return ImportError(f'{package} is not installed. In the rlframe folder, run: pip install ".[{extra}]"')
+    requirements = " ".join(f'"{requirement}"' for requirement in REQUIREMENTS[extra])
+    return ImportError(
+        f"{package} is not installed. Run: pip install {requirements} "
+        f'or, in the rlframe folder, run: pip install ".[{extra}]"'
+    )
 
 
 def require(module: str, extra: str) -> Any:

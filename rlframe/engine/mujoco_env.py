@@ -355,7 +355,13 @@ class MujocoEnv(Env):
             ValueError: If `init_state` has the wrong length or is not finite.
         """
         if unknown := attributes.keys() - {*self._engine_plan.per_member}:
-            raise TypeError(f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list")
+            message = f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list"
+            if unknown & {"seed", "options"}:
+                message += (
+                    ". To seed an env, call env.seed(1) before reset(). "
+                    "For Gymnasium's reset(seed=, options=), use rlframe.to_gymnasium(env)."
+                )
+            raise TypeError(message)
         model = self._sim.model
         return None if init_state is None else finite_array("init_state", init_state, (model.nq + model.nv,)).copy()
 

@@ -270,6 +270,10 @@ class ProxyEnv(Env):
             return object.__getattribute__(self, name)
         return getattr(self._wrapped_env, name)
 
+    def __dir__(self) -> list[str]:
+        inside = dir(self._wrapped_env) if "_wrapped_env" in vars(self) else []
+        return list({*super().__dir__(), *(name for name in inside if not name.startswith("_"))})
+
     def __setattr__(self, name: str, value: Any) -> None:
         own = name[0] == "_" or name in self.__dict__ or name in KEPT_ON_WRAPPER or hasattr(type(self), name)
         if own or not self._held_inside(name) or _is_method_of(self, _assigning_frame(self, name, sys._getframe(1))):

@@ -19,7 +19,8 @@ _signatures: weakref.WeakKeyDictionary[Callable[..., Any], inspect.Signature] = 
 
 
 def _ignore(self: Any, /, *args: Any, **kwargs: Any) -> None:
-    """The arguments are recorded before any constructor runs."""
+    # The arguments are recorded before any constructor runs. `help` would show a docstring here for every constructor.
+    pass
 
 
 class PassOn:

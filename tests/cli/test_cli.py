@@ -1,14 +1,16 @@
 import csv
+import os
 import random
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 import imageio_ffmpeg
 import pytest
-from support import ROOT, command, require_rendering, start, wait_until, write_script
+from support import ROOT, child_environment, command, require_rendering, start, wait_until, write_script
 
 import rlframe as rl
 from rlframe import catalog
@@ -98,6 +100,8 @@ def test_task_names_match_whatever_their_spelling(name):
         ("train hopper --dir run/progress.csv", "is a file"),
         ("train hopper --dir new --iterations 2.5", "whole number"),
         ("train nowhere:Env --dir new", "Cannot import nowhere"),
+        ("train nofile.py:Env --dir new", "there is no file"),
+        ("train no/folder.py:Env --dir new", "there is no file"),
         ("train subjects:Pont --dir new", "Did you mean Point?"),
         ("train gym:Nothing-v0 --dir other", "Cannot make 'Nothing-v0'"),
         ("train hopper", "--dir"),
@@ -163,3 +167,30 @@ def test_a_table_that_went_through_a_spreadsheet_reads_the_same(content):
 def test_a_table_that_is_unclear_is_not_guessed_at(text, message):
     with pytest.raises(ValueError, match=message):
         progress.read_curve(Path(write_script(text, "progress.csv")))
+
+
+def test_the_version_is_printed(capsys):
+    with pytest.raises(SystemExit) as ended:
+        main(["--version"])
+    assert (ended.value.code, capsys.readouterr().out) == (0, f"rlframe {rl.__version__}\n")
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_that_nobody_reads_any_more_ends_the_command_quietly(reference, unbuffered):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as closed_pipe:
+        result = subprocess.run(
+            [sys.executable, "-m", "rlframe", "inspect", reference],
+            stdout=closed_pipe,
+            stderr=subprocess.PIPE,
+            env=child_environment(PYTHONUNBUFFERED=unbuffered),
+            timeout=300,
+        )
+    assert (result.returncode, result.stderr) == (128 + signal.SIGPIPE, b"")
+
+
+def test_a_broken_pipe_of_the_task_is_still_reported(capsys):
+    write_script("def Env():\n    raise BrokenPipeError(32, 'Broken pipe')\n", "piped_task.py")
+    assert train("run", 1, task="piped_task.py:Env") == 1
+    assert "Broken pipe" in capsys.readouterr().err

@@ -25,7 +25,8 @@ def test_importing_prints_nothing_and_loads_no_extra():
 
 def test_a_missing_extra_gives_its_install_command():
     hidden = "import sys; sys.modules['gym'] = None; import rlframe; rlframe.GymEnv('CartPole-v1', library='gym')"
-    assert python("-c", hidden, check=False).stderr.endswith('run: pip install ".[gym]"\n')
+    advice = 'Run: pip install "gym==0.26.2" or, in the rlframe folder, run: pip install ".[gym]"\n'
+    assert python("-c", hidden, check=False).stderr.endswith(advice)
 
 
 @pytest.mark.parametrize(
@@ -182,3 +183,10 @@ def test_one_envs_own_restart_is_still_forwarded():
 def test_restart_never_skips_a_layer():
     with pytest.raises(NotImplementedError, match=r"Define Delay\.restart"):
         Delay(rl.EnvBatcher(Point)).restart([True])
+
+
+@pytest.mark.parametrize("n", [None, 2])
+@pytest.mark.parametrize("keywords", [{"seed": 1}, {"options": {}}])
+def test_a_reset_with_gymnasiums_keywords_says_what_to_call(n, keywords):
+    with rl.make("hopper", n) as env, pytest.raises(TypeError, match=r"env\.seed\(1\).*to_gymnasium"):
+        env.reset(**keywords)
