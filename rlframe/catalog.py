@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Union, overload
 
 from rlframe.batch import EnvBatcher
+from rlframe.batch.placement import BackendName
 from rlframe.core import annotated
-from rlframe.core.aliases import AnyEnv
+from rlframe.core.aliases import AnyEnv, Integer
 from rlframe.core.checks import optional_count
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import seed_env
@@ -28,7 +29,7 @@ def make(
     task: str,
     n: None = None,
     *,
-    seed: int | None = None,
+    seed: Integer | None = None,
     max_path_length: float | None = None,
     env_kwargs: Mapping[str, object] | None = None,
     **kwargs: Any,
@@ -38,16 +39,19 @@ def make(
     task: str,
     n: int,
     *,
-    seed: int | None = None,
+    seed: Integer | None = None,
     max_path_length: float | None = None,
     env_kwargs: Mapping[str, object] | None = None,
+    auto_reset: bool = False,
+    backend: BackendName = "auto",
+    workers: int | None = None,
     **kwargs: Any,
 ) -> EnvBatcher: ...
 def make(
     task: str,
     n: int | None = None,
     *,
-    seed: int | None = None,
+    seed: Integer | None = None,
     max_path_length: float | None = None,
     env_kwargs: Mapping[str, object] | None = None,
     **kwargs: Any,

@@ -161,3 +161,10 @@ def test_dir_of_a_wrapper_lists_the_names_that_it_forwards():
     assert {"model", "get_body_com"} <= forwarded
     assert [name for name in forwarded if hasattr(inner, name) and not hasattr(env, name)] == []
     assert "step" in dir(rlframe.TimeLimit.__new__(rlframe.TimeLimit))
+
+
+def test_importing_everything_leaves_the_typing_of_python_alone():
+    names = {}
+    exec("import typing\nfrom rlframe import *", names)
+    assert names["typing"].__name__ == "typing"
+    assert rlframe.typing.__name__ == "rlframe.typing"

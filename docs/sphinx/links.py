@@ -11,6 +11,7 @@ from reference import PUBLIC
 from sphinx import addnodes
 from sphinx.application import Sphinx
 from sphinx.environment import BuildEnvironment
+from sphinx.util import logging
 from sphinx.util.docutils import SphinxRole
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -76,8 +77,39 @@ def file_pages(app: Sphinx) -> Iterator[tuple[str, dict[str, str], str]]:
         yield page_of(path), {"title": title, "body": f"<h1>{title}</h1>{code}"}, "page.html"
 
 
+def mend_source_page(app: Sphinx, page: str, template: str, context: dict[str, str], doctree: object) -> None:
+    """viewcode assumes that a file's names all have one public module, and lists modules that have no source."""
+
+    def mended(link: re.Match[str]) -> str:
+        start, name, address = link.groups()
+        for path, entry in app.env.domains["py"].objects.items():
+            is_on_page = path.endswith(f".{name}") and app.builder.get_relative_uri(page, entry.docname) == address
+            if is_on_page and path.removesuffix(f".{name}") in sys.modules:
+                return f'{start}{address}#{entry.node_id}"'
+        return link[0]
+
+    if page == "_modules/index":
+        context["body"] = re.sub(r'<li><a href="(?!rlframe).*?</li>', "", context["body"])
+    elif page.startswith("_modules/"):
+        back_link = r'(id="([\w.]+)">\n<a class="viewcode-back" href=")([^"#]+)#[^"]+"'
+        context["body"] = re.sub(back_link, mended, context["body"])
+
+
+def check_links(app: Sphinx, error: Exception | None) -> None:
+    """Warn of each link to a file or an anchor that the build has not made."""
+    pages = {} if error else {path.resolve(): path.read_text("utf-8") for path in app.outdir.rglob("*.html")}
+    anchors = {path: {"", *re.findall(r' id="([^"]+)"', text)} for path, text in pages.items()}
+    for path, text in pages.items():
+        for file, anchor in set(re.findall(r'<a [^>]*href="([^":#]*)(?:#([^"]*))?"', text)):
+            target = (path.parent / file).resolve() if file else path
+            if not (anchor in anchors[target] if target in anchors else target.exists()):
+                logging.getLogger(__name__).warning(f"{path} has a dead link to {file}#{anchor}")
+
+
 def setup(app: Sphinx) -> None:
     app.add_role("name", Name())
     app.connect("doctree-read", link_the_manual, priority=100)  # Before Sphinx makes downloads of the files.
     app.connect("missing-reference", link_short_name)
     app.connect("html-collect-pages", file_pages)
+    app.connect("html-page-context", mend_source_page)
+    app.connect("build-finished", check_links)

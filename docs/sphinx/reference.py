@@ -4,6 +4,7 @@ import ast
 import inspect
 import re
 import sys
+import typing
 from collections.abc import Iterator
 
 from sphinx.application import Sphinx
@@ -21,8 +22,8 @@ with mock(["torch"]):
 
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
-    for module, names in ((rlframe, [*rlframe.__all__, *NEED_TORCH]), (rlframe.v5, rlframe.v5.__all__))
-    for name in names
+    for module in (rlframe, rlframe.v5, rlframe.typing)
+    for name in [*module.__all__, *(NEED_TORCH if module is rlframe else ())]
 }
 CLASSES = {cls: path for path, cls in PUBLIC.items() if isinstance(cls, type) and path.endswith(f".{cls.__name__}")}
 SPECIAL_METHODS = ("__call__", "__len__", "__getitem__")
@@ -67,23 +68,32 @@ def class_entry(cls: type) -> Iterator[str]:
 
 
 def entry(path: str) -> Iterator[str]:
-    """The directives that describe `path`: a public name, or a type that only signatures mention."""
+    """The directives that describe the public name `path`."""
     module, _, name = path.rpartition(".")
-    if path not in PUBLIC:
-        module = definition_of(name)[0]
-    value = getattr(sys.modules[module], name)
+    value = PUBLIC[path]
     yield f".. currentmodule:: {module}\n"
     if inspect.ismodule(value):
         yield f".. automodule:: {path}"
     elif inspect.isfunction(value):
         yield f".. autofunction:: {path}"
-    elif path in PUBLIC and isinstance(value, type) and CLASSES[value] != path:
+    elif typing.is_typeddict(value) and not value.__total__:
+        yield f".. py:class:: {name}\n\n   {value.__doc__ or ''}\n"
+        yield from (f"   * ``{keyword}``" for keyword in keywords_of(name))
+    elif isinstance(value, type) and CLASSES.get(value, path) != path:
         yield f".. py:class:: {name}\n\n   Another name for `{value.__name__}`."
     elif isinstance(value, type) and value.__name__ == name:
         yield f".. auto{'exception' if issubclass(value, Exception) else 'class'}:: {module}.{name}"
         yield from class_entry(value)
     else:
         yield from assignment_entry(name)
+
+
+def keywords_of(name: str) -> Iterator[str]:
+    """Each key of the TypedDict `name` with its type, those of its bases first."""
+    definition = definition_of(name)[1]
+    for base in definition.bases:
+        yield from keywords_of(base.id) if base.id != "TypedDict" else ()
+    yield from (ast.unparse(statement) for statement in definition.body if isinstance(statement, ast.AnnAssign))
 
 
 def assignment_entry(name: str) -> Iterator[str]:
@@ -114,6 +124,13 @@ def fill_blocks(app: Sphinx, page: str, source: list[str]) -> None:
     source[0] = re.sub(r"^```api\n(.*?)^```", filled, source[0], flags=re.DOTALL | re.MULTILINE)
 
 
+def keep_colons(app: Sphinx, kind: str, path: str, value: object, options: object, lines: list[str]) -> None:
+    """napoleon takes the words before the first colon for a type. Ours are prose, so it is given an empty type."""
+    starts = [number + 1 for number, line in enumerate(lines) if line in ("Returns:", "Yields:")]
+    for number in [0] if lines and kind in ("attribute", "data", "property") else starts:
+        lines[number] = re.sub(r"^( *)(?=\S)", r"\1: ", lines[number])
+
+
 def check_nothing_is_left_out(app: Sphinx, env: BuildEnvironment) -> None:
     for path in sorted(PUBLIC.keys() - env.domains["py"].objects.keys()):
         logging.getLogger(__name__).warning(f"{path} is public: list it in an `api` block of docs/reference/")
@@ -121,4 +138,5 @@ def check_nothing_is_left_out(app: Sphinx, env: BuildEnvironment) -> None:
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", fill_blocks)
+    app.connect("autodoc-process-docstring", keep_colons, priority=100)  # Before napoleon.
     app.connect("env-check-consistency", check_nothing_is_left_out)

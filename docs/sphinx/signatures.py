@@ -8,6 +8,8 @@ import re
 import textwrap
 import types
 
+from docutils import nodes
+from sphinx import addnodes
 from sphinx.application import Sphinx
 
 from rlframe.env.base import default
@@ -36,9 +38,9 @@ def written(app: Sphinx, kind: str, path: str, value: object, *_: object) -> tup
     if not inspect.isfunction(function) or not function.__module__.startswith("rlframe"):
         return None
     [definition] = Spelling(function).visit(ast.parse(textwrap.dedent(inspect.getsource(function)))).body
-    if definition.args.kwarg:  # Its type lists the keywords for type checkers, and the docstring does so for people.
-        definition.args.kwarg.annotation = None
-    parameters = re.sub(r"^(self|cls)\b(: \w+)?(, /)?(, )?", "", ast.unparse(definition.args))
+    parameters = ast.unparse(definition.args)
+    if kind != "function":  # A function's `cls` is an argument like any other.
+        parameters = re.sub(r"^(self|cls)\b(: [\w.]+(\[\w+\])?)?(, /)?(, )?", "", parameters)
     result = ast.unparse(definition.returns) if definition.returns and kind in ("function", "method") else ""
     return f"({parameters})", result.strip("'")
 
@@ -49,6 +51,15 @@ def member(cls: type, name: str, *fallback: object) -> object:
     return property(value.compute, doc=value.__doc__) if isinstance(value, default) else value
 
 
+def name_v5(app: Sphinx, doctree: nodes.document) -> None:
+    """Gymnasium's tasks show their module, since `rlframe` itself has other classes of the same names."""
+    for signature in doctree.findall(addnodes.desc_signature):
+        if signature.get("module") == "rlframe.v5" and not signature.get("class"):
+            name = signature.next_node(addnodes.desc_name)
+            signature.insert(signature.index(name), addnodes.desc_addname("", "rlframe.v5."))
+
+
 def setup(app: Sphinx) -> None:
     app.connect("autodoc-process-signature", written)
+    app.connect("doctree-read", name_v5)
     app.add_autodoc_attrgetter(type, member)

@@ -14,7 +14,7 @@ from rlframe.batch.backends import Backend, LocalBackend
 from rlframe.batch.members import Members, active_actions, widened
 from rlframe.batch.recipe import Recipe, member_seeds, seed_among
 from rlframe.core import trees
-from rlframe.core.aliases import AnyEnv
+from rlframe.core.aliases import AnyEnv, AnySeed, Integer
 from rlframe.core.checks import Array, any_true, count, optional_count, row_mask
 from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
@@ -81,7 +81,7 @@ class EnvBatcher(Env):
         env_kwargs: Mapping[str, object] | None = None,
         n: int = 1,
         *,
-        seed: int | None = None,
+        seed: Integer | None = None,
         auto_reset: bool = False,
         max_path_length: float | None = None,
         backend: str = "auto",
@@ -158,7 +158,7 @@ class EnvBatcher(Env):
         self._workers = workers
         old.release()
 
-    def seed(self, seed: int | Sequence[int | None] | Array | None = None) -> None:
+    def seed(self, seed: AnySeed | Sequence[Integer | None] | Array | None = None) -> None:
         """Restart the members' random streams.
 
         Args:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 from rlframe.batch import ray_actors
 from rlframe.batch.backends import Backend, LocalBackend, even_bounds, regrouped
@@ -18,7 +18,10 @@ from rlframe.env.base import close_env
 from rlframe.physics.callbacks import python_callbacks
 from rlframe.physics.protocol import NotNative
 
-BACKENDS = ("auto", "native", "serial", "process", "ray")
+BackendName: TypeAlias = Literal["auto", "native", "serial", "process", "ray"]
+"""Where the members of a batch run."""
+
+BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
 # Whether a backend's groups are native. None: where the members allow it.
 NATIVE = {"native": True, "serial": False, "process": False, "ray": None}
 KINDS = {True: NativeMembers, False: SerialMembers, None: None}

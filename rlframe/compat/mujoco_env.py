@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from rlframe.compat import dialect, fork
 from rlframe.compat.columns import plain
 from rlframe.compat.views import DataView, ModelView
+from rlframe.core.aliases import Integer
 from rlframe.core.checks import Array, finite_array
 from rlframe.core.extras import require
 from rlframe.core.randomness import GlobalStream
@@ -31,7 +32,7 @@ class Keywords(TypedDict, total=False):
     """The keywords that rllab's `MujocoEnv` passes on to ours."""
 
     frame_skip: int | None
-    seed: int | None
+    seed: Integer | None
     keyframe: str | None
 
 

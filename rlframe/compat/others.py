@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import rlframe
 from rlframe.compat import logger
+from rlframe.core.aliases import Integer
 from rlframe.suites.gym.gym_env import ReadyEnv
 
 T = TypeVar("T")
@@ -83,7 +84,7 @@ class GymEnv(rlframe.GymEnv):
         log_dir: str | os.PathLike[str] | None = None,
         record_log: bool = True,
         force_reset: bool = True,
-        seed: int | None = None,
+        seed: Integer | None = None,
         **kwargs: Any,
     ) -> None:
         if log_dir is None and logger.get_snapshot_dir() is not None:

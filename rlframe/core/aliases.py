@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
 Element: TypeAlias = Any
@@ -28,6 +30,12 @@ Paths: TypeAlias = Any
 
 AnyEnv: TypeAlias = Any
 """An env or a batch whose class is not known, so that a type checker allows all of its own attributes."""
+
+Integer: TypeAlias = int | np.integer[Any]
+"""A whole number of Python's or NumPy's."""
+
+AnySeed: TypeAlias = int | Any
+"""An `Integer` for the method `seed`. It is not checked, so that an override may declare a plain `int`."""
 
 
 def any_signature(method: Callable[..., T]) -> Callable[..., T]:

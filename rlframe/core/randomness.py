@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
+from rlframe.core.aliases import Integer
+
 GLOBAL_GENERATORS: dict[str, object] = {
     "np.random": np.random.normal.__self__,  # type: ignore[attr-defined]
     "random": random.getstate.__self__,  # type: ignore[attr-defined]
@@ -31,7 +33,7 @@ def resolve_seed(seed: Any) -> int:
     return int(seed)
 
 
-def make_rng(seed: int | None) -> np.random.Generator:
+def make_rng(seed: Integer | None) -> np.random.Generator:
     return np.random.default_rng(resolve_seed(seed))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlframe.core import trees
-from rlframe.core.aliases import Action, Bools, Observation, Terms, any_signature
+from rlframe.core.aliases import Action, Bools, Integer, Observation, Terms, any_signature
 from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, count, finite_array, real
 from rlframe.core.randomness import global_state_kept
 from rlframe.core.trees import Info
@@ -50,7 +50,7 @@ class CommonKeywords(TypedDict, total=False):
 
     file_path: Model | None
     action_noise: float
-    seed: int | None
+    seed: Integer | None
     keyframe: str | None
 
 
@@ -146,7 +146,7 @@ class MujocoEnv(Env):
         *,
         action_noise: float = 0.0,
         frame_skip: int | None = None,
-        seed: int | None = None,
+        seed: Integer | None = None,
         keyframe: str | None = None,
     ) -> None:
         super().__init__(seed)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, Type
 
 from numpy.random import Generator
 
-from rlframe.core.aliases import Action, AnyEnv, Observation, Paths
+from rlframe.core.aliases import Action, AnyEnv, AnySeed, Integer, Observation, Paths
 from rlframe.core.checks import Array
 from rlframe.core.randomness import derive_rng, make_rng, overwrite_rng
 from rlframe.core.trees import Info
@@ -170,7 +170,7 @@ class Env(SerializableBase):
             if type(found := getattr(cls, name, None)) is property:
                 setattr(cls, name, SpaceProperty(found.fget, found.fset, found.fdel))
 
-    def __init__(self, seed: int | None = None) -> None:
+    def __init__(self, seed: Integer | None = None) -> None:
         if seed is not None:
             self._set_stream(make_rng(seed))
 
@@ -193,7 +193,7 @@ class Env(SerializableBase):
         # Apart from `rng`, so that sampling an action does not change the next reset.
         return derive_rng(self.rng, purpose=1)
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: AnySeed | None = None) -> None:
         """Restart the env's random stream, and that of `action_space.sample()`. On a wrapper it reaches every layer.
 
         Args:
@@ -320,7 +320,7 @@ def close_env(env: Any) -> None:
         env.terminate()
 
 
-def seed_env(env: Any, seed: int) -> None:
+def seed_env(env: Any, seed: Integer) -> None:
     # Through the class, because research code often keeps a number in `self.seed`.
     if callable(method := getattr(type(env), "seed", None)):
         method(env, seed)

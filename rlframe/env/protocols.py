@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias, TypedDict, runtime_checkable
 
 from numpy.typing import ArrayLike
 
-from rlframe.core.aliases import Action, AnyEnv, Observation
+from rlframe.core.aliases import Action, AnyEnv, AnySeed, Observation
 from rlframe.core.checks import Array
 from rlframe.core.trees import Info
 from rlframe.env.base import Step
@@ -83,7 +83,7 @@ class Batch(Protocol):
     def unwrapped(self) -> AnyEnv:
         """The `EnvBatcher` inside all wrappers."""
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: AnySeed | None = None) -> None:
         """Restart every member's random streams from `seed`, or without it from the global `np.random`."""
 
     def reset(self, **kwargs: object) -> Observation:
@@ -95,7 +95,7 @@ class Batch(Protocol):
         `mask` has one bool for each member, and each of `kwargs` has one value for each.
         """
 
-    def step(self, actions: Action) -> Step:
+    def step(self, actions: Action, /) -> Step:
         """Apply one row of `actions` to each member that is not finished, and return a `Step` with a row for each."""
 
     def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Observation | None:

@@ -6,12 +6,12 @@ import inspect
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import Any, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from rlframe.core.aliases import Action, AnyEnv, Observation, Paths
+from rlframe.core.aliases import Action, AnyEnv, AnySeed, Observation, Paths
 from rlframe.core.checks import Array, row_mask
 from rlframe.core.randomness import derive_rng, make_rng, resolve_seed
 from rlframe.env import paths
@@ -76,6 +76,13 @@ class ProxyEnv(Env):
 
     _wrapped_env: Any
 
+    if TYPE_CHECKING:  # These are forwarded, but pyright ignores `__getattr__` when it asks whether this is a `Batch`.
+        auto_reset: Any
+        dones: Any
+        call: Any
+        get_attr: Any
+        set_attr: Any
+
     horizon = _from_wrapped("horizon")
     nenvs = _from_wrapped("nenvs")
     step_seconds = _from_wrapped("step_seconds")
@@ -112,7 +119,7 @@ class ProxyEnv(Env):
         """The wrapper's own stream. The seed of the env inside fixes it."""
         return derive_rng(getattr(vars(self).get("_wrapped_env"), "rng", None), purpose=2)
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: AnySeed | None = None) -> None:
         seed = resolve_seed(seed)
         seed_env(self._wrapped_env, seed)
         inner = getattr(self._wrapped_env, "rng", None)

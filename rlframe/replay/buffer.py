@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from rlframe.core import trees
+from rlframe.core.aliases import AnySeed, Integer
 from rlframe.core.checks import Array, all_true, count, real
 from rlframe.core.randomness import make_rng, overwrite_rng
 from rlframe.core.trees import Tree
@@ -53,12 +54,12 @@ class SimpleReplayBuffer(TransitionStore):
         *,
         dtypes: Mapping[str, DTypeLike] | None = None,
         extra_fields: ExtraFields | None = None,
-        seed: int | None = None,
+        seed: Integer | None = None,
     ) -> None:
         super().__init__(env_spec, max_replay_buffer_size, dtypes, extra_fields)
         self.rng = make_rng(seed)
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: AnySeed | None = None) -> None:
         """Restart the stream that samples are drawn from.
 
         Args:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from rlframe.core.aliases import Integer
 from rlframe.core.checks import all_true, count, real
 from rlframe.replay.buffer import SimpleReplayBuffer, Transitions
 from rlframe.replay.fields import ExtraFields, as_array
@@ -38,7 +39,7 @@ class PrioritizedReplayBuffer(SimpleReplayBuffer):
         alpha: float = 0.6,
         dtypes: Mapping[str, DTypeLike] | None = None,
         extra_fields: ExtraFields | None = None,
-        seed: int | None = None,
+        seed: Integer | None = None,
     ) -> None:
         self._alpha = real("alpha", alpha, 0, sys.float_info.max)
         super().__init__(env_spec, max_replay_buffer_size, dtypes=dtypes, extra_fields=extra_fields, seed=seed)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlframe.core import trees
-from rlframe.core.aliases import Element
+from rlframe.core.aliases import AnySeed, Element
 from rlframe.core.checks import Array
 from rlframe.core.randomness import make_rng, overwrite_rng
 from rlframe.serializable import Serializable
@@ -64,7 +64,7 @@ class Space(Serializable):
         elif "rng" not in vars(self):
             self.rng = make_rng(None)
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: AnySeed | None = None) -> None:
         """Restart the random stream of `sample`.
 
         Args:

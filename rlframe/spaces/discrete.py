@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlframe.core.aliases import Element
+from rlframe.core.aliases import Element, Integer
 from rlframe.core.checks import Array, count
 from rlframe.spaces.base import Elements, Space
 
@@ -19,7 +19,7 @@ class Discrete(Space):
     shape = ()
     dtype = np.dtype(np.int64)
 
-    def __init__(self, n: int, *, start: int = 0) -> None:
+    def __init__(self, n: Integer, *, start: Integer = 0) -> None:
         self.n = count("n", n)
         self.start = int(start)
 

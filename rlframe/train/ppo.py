@@ -147,7 +147,7 @@ class PPO(Serializable):
     def __init__(
         self,
         task: str,
-        seed: int = 0,
+        seed: int | np.integer = 0,
         *,
         env_kwargs: Mapping[str, object] | None = None,
         settings: Mapping[str, object] | None = None,

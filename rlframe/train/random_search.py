@@ -13,6 +13,7 @@ import numpy as np
 
 from rlframe.batch import EnvBatcher
 from rlframe.catalog import canonical_name, env_maker
+from rlframe.core.aliases import Integer
 from rlframe.core.checks import Array
 from rlframe.core.randomness import make_rng
 from rlframe.env.paths import Path, step_limit
@@ -49,7 +50,7 @@ class RandomSearch(Serializable):
     def __init__(
         self,
         task: str,
-        seed: int = 0,
+        seed: Integer = 0,
         *,
         env_kwargs: Mapping[str, object] | None = None,
         settings: Mapping[str, object] | None = None,

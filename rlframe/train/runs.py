@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from rlframe.batch import EnvBatcher
 from rlframe.catalog import canonical_name, env_maker
 from rlframe.checkpoint import CheckpointError, files, load, manifest
+from rlframe.core.aliases import Integer
 from rlframe.env.base import EnvSpec
 from rlframe.tasks.registry import NAMED
 from rlframe.train.settings import PPOSettings, SearchSettings, Settings
@@ -26,7 +27,7 @@ class Trainer(Protocol):
     """`RandomSearch` or `PPO`."""
 
     task: str
-    seed: int
+    seed: Integer
     env_kwargs: dict[str, object]
     settings: Any
     spec: EnvSpec

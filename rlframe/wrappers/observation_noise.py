@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from rlframe.core import trees
-from rlframe.core.aliases import Action, Bools, Numbers, Observation
+from rlframe.core.aliases import Action, AnySeed, Bools, Numbers, Observation
 from rlframe.core.checks import Array
 from rlframe.core.randomness import derive_rng
 from rlframe.env.base import Env
@@ -45,7 +45,7 @@ class ObservationNoise(Wrapper):
         self._noise: Any = None
         self._streams = self._new_streams()
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: AnySeed | None = None) -> None:
         super().seed(seed)
         self._streams = self._new_streams()
 

@@ -28,6 +28,8 @@ rlframe.normalize(rlframe.HopperEnv)  # arg-type
 rlframe.normalize(env).rollout(np.tanh, summarise=len)  # call-arg
 rlframe.TimeLimit(env)  # call-arg
 rlframe.make(rlframe.HopperEnv)  # call-overload
+rlframe.make("hopper", 2, backend="proces")  # call-overload
+rlframe.Discrete(2.5)  # arg-type
 env.member_rng.normal(std=2)  # call-arg
 
 

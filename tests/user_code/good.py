@@ -1,13 +1,14 @@
 """What the manual teaches, with the annotations that users write. It passes a type checker, and it runs."""
 
 from pathlib import Path
-from typing import Any, assert_type
+from typing import Any, ClassVar, Unpack, assert_type
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
 import rlframe
+from rlframe.typing import BackendName, MujocoKeywords, Terms, Transitions
 
 Floats = NDArray[np.float64]
 
@@ -207,6 +208,38 @@ class FirstSkill(rlframe.SkillEnv):
         return super().reset(skill=0)
 
 
+class Aimed(rlframe.AntEnv):
+    per_member: ClassVar[tuple[str, ...]] = ("goal",)
+    goal = 0.0
+
+    def __init__(self, **kwargs: Unpack[MujocoKeywords]) -> None:
+        super().__init__(**kwargs)
+
+    def seed(self, seed: int | None = None) -> None:
+        super().seed(seed)
+
+    def reward_terms(self, data: rlframe.Physics, action: np.ndarray) -> Terms:
+        return {"goal": self.goal}
+
+
+class AimedInWind(Aimed):
+    per_member = ("goal", "wind")
+    wind = 0.0
+
+
+class Calling(rlframe.Wrapper):
+    @property
+    def dones(self) -> np.ndarray:
+        return self.wrapped_env.dones
+
+    def call(self, name: str) -> list[Any]:
+        return self.wrapped_env.call(name)
+
+
+def total_reward(transitions: Transitions) -> float:
+    return transitions["rewards"].sum()
+
+
 def width(space: rlframe.Box) -> int:
     return len(space.low)
 
@@ -238,7 +271,18 @@ smoothed.reset()
 assert smoothed.step(np.ones((2, 3))).reward[1] > 0
 smoothed.restart([True, False])
 
+normalized: rlframe.Batch = rlframe.normalize(batch)
+
+number = np.random.default_rng(0).integers(2, 5)
+backend: BackendName = "serial"
+rlframe.make("hopper", 2, seed=number, backend=backend).seed(number)
+rlframe.Discrete(number, start=number).seed(number)
+rlframe.SimpleReplayBuffer(hopper.spec, 10, seed=number).seed(number)
+wrapped.seed(number)
+
 envs: list[rlframe.Env] = [
+    AimedInWind(seed=number),
+    rlframe.v5.HopperEnv(seed=number),
     Doubled(Point(seed=0)),
     SpacesAsProperties(),
     SlowHopper(speed=2, seed=0),

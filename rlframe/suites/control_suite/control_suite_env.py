@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlframe.core.aliases import AnySeed, Integer
 from rlframe.core.checks import Array, count, finite_array, warn
 from rlframe.core.randomness import derive_rng, resolve_seed
 from rlframe.env import clock
@@ -42,7 +43,7 @@ class ControlSuiteEnv(Env):
     def __init__(
         self,
         env_name: str,
-        seed: int | None = None,
+        seed: Integer | None = None,
         max_episode_length: int = 1000,
         bit_depth: int = 5,
         *,
@@ -110,7 +111,7 @@ class ControlSuiteEnv(Env):
         """An action that is drawn uniformly from the action space."""
         return self.action_space.sample()
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: AnySeed | None = None) -> None:
         seed = resolve_seed(seed)
         super().seed(seed)
         self._suite.seed(seed)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlframe.checkpoint import atomic
+from rlframe.core.aliases import Integer
 from rlframe.core.checks import Array, finite_array, real
 from rlframe.env.base import Env, Step
 from rlframe.env.proxy import RawObservations
@@ -24,7 +25,7 @@ MIN_VARIANCE = 1e-4
 TRAINING_CLIP, EVALUATION_CLIP = 20.0, 10.0
 
 
-def create_env(env_id: str, args: object = None, *, seed: int | None = None) -> "BipedalEnv":
+def create_env(env_id: str, args: object = None, *, seed: Integer | None = None) -> "BipedalEnv":
     """Make one of the two BipedalWalker tasks, with standardised observations. It needs the `box2d` extra.
 
     Args:

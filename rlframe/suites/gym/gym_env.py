@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 
 from rlframe.core import trees
+from rlframe.core.aliases import AnySeed, Integer
 from rlframe.core.checks import Array
 from rlframe.core.extras import missing, require
 from rlframe.core.randomness import resolve_seed
@@ -81,7 +82,7 @@ class GymEnv(Env):
         log_dir: str | os.PathLike[str] | None = None,
         record_log: bool = False,
         force_reset: bool = True,
-        seed: int | None = 1,
+        seed: Integer | None = 1,
         *,
         library: str | None = None,
         env_kwargs: Mapping[str, object] | None = None,
@@ -116,7 +117,7 @@ class GymEnv(Env):
             fps = env.metadata.get("render_fps") or DEFAULT_FPS
             self._recorder = EpisodeRecorder(Path(log_dir).expanduser().absolute(), schedule, fps)
 
-    def seed(self, seed: int | None = None) -> None:
+    def seed(self, seed: AnySeed | None = None) -> None:
         """Seed the library's env at the next `reset`, and restart the stream of `action_space.sample()` now.
 
         Args:

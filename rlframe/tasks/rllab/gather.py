@@ -150,7 +150,7 @@ class GatherKeywords(MujocoKeywords, total=False):
 
 
 class SwimmerGatherKeywords(GatherKeywords, total=False):
-    """The same, with the swimmer's own."""
+    """The keywords of a gathering task, and the swimmer's own."""
 
     ctrl_cost_coeff: float
 

@@ -149,7 +149,7 @@ class MazeKeywords(MujocoKeywords, total=False):
 
 
 class SwimmerMazeKeywords(MazeKeywords, total=False):
-    """The same, with the swimmer's own."""
+    """The keywords of a maze, and the swimmer's own."""
 
     ctrl_cost_coeff: float
 
