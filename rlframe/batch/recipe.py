@@ -63,7 +63,7 @@ class Recipe:
 
     def shares_a_generator(self) -> bool:
         """Whether an argument is a random generator, from which all members would draw in turn."""
-        return _has_generator((self.env_class, self.args, self.kwargs))
+        return _has_generator((self.env_class, self.args, self.kwargs), set())
 
     def is_self_contained(self) -> bool:
         """Whether the members share no object, such as a network, with their maker. A process would get a copy."""
@@ -123,11 +123,14 @@ def _unshared(value: Any) -> Any:
     return saving.copy_gym_env(value) if saving.is_gym_env(value) else value
 
 
-def _has_generator(value: object) -> bool:
+def _has_generator(value: object, seen: set[int]) -> bool:
+    if id(value) in seen:
+        return False
+    seen.add(id(value))
     if isinstance(value, functools.partial):
-        value = (value.func, value.args, value.keywords)
+        return any(_has_generator(part, seen) for part in (value.func, value.args, value.keywords))
     if isinstance(value, list | tuple | dict):
-        return any(map(_has_generator, value.values() if isinstance(value, dict) else value))
+        return any(_has_generator(part, seen) for part in (value.values() if isinstance(value, dict) else value))
     return isinstance(value, np.random.Generator | np.random.RandomState | random.Random)
 
 

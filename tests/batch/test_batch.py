@@ -1,5 +1,6 @@
 import contextlib
 import copy
+import functools
 import os
 import pickle
 import signal
@@ -364,3 +365,11 @@ def test_a_generator_among_the_arguments_is_pointed_out_where_workers_copy_it():
     with pytest.warns(UserWarning, match="each worker gets a copy"):
         arguments = {"generators": [np.random.default_rng(0)]}
         rl.EnvBatcher(lambda generators: Point(), env_kwargs=arguments, n=2, backend="process", workers=1).close()
+
+
+def test_arguments_that_hold_themselves_reach_workers():
+    config = {}
+    config["root"] = config
+    maker = functools.partial(lambda config: Point(), config=config)
+    with rl.EnvBatcher(maker, n=2, backend="process", workers=1) as batch:
+        assert batch.reset().shape == (2, 2)
