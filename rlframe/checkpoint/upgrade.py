@@ -61,6 +61,15 @@ def _forgiving(opcode: bytes, operands: int) -> Operation:
     return run
 
 
+_forgiving_build = _forgiving(pickle.BUILD, 2)
+
+
+def _build(self: "UpgradeUnpickler") -> None:
+    _forgiving_build(self)
+    if isinstance(built := self.stack[-1], queue.Queue) and hasattr(built, "shutdown"):
+        vars(built).setdefault("is_shutdown", False)  # New in Python 3.13.
+
+
 class UpgradeUnpickler(Loading, pickle._Unpickler):
     """Python's unpickler in Python, which unlike the fast one can go on after an operation has failed."""
 
@@ -104,11 +113,6 @@ class UpgradeUnpickler(Loading, pickle._Unpickler):
     def _fill_definition(self, *args: Any) -> None:
         self.depth -= 1
         scripts.fill_definition(*args)
-
-    def _build(self, build: Operation = _forgiving(pickle.BUILD, 2)) -> None:  # noqa: B008
-        build(self)
-        if isinstance(built := self.stack[-1], queue.Queue) and hasattr(built, "shutdown"):
-            vars(built).setdefault("is_shutdown", False)  # New in Python 3.13.
 
     def _is_the_programs(self, value: object) -> bool:
         """Whether `value` was here before the load."""

@@ -88,8 +88,6 @@ class SimpleReplayBuffer(TransitionStore):
             ValueError: If the buffer is empty, or an extra field has a name that this call adds.
         """
         batch_size = count("batch_size", batch_size)
-        if n_step is None and not with_indices:
-            return self._gathered(self._random_rows(batch_size))
         n_step, gamma = self._checked_request(n_step, gamma, with_indices)
         return self._sampled(self._random_rows(batch_size), n_step, gamma, with_indices)
 
@@ -158,7 +156,7 @@ class SimpleReplayBuffer(TransitionStore):
 
     def as_arrays(self) -> Transitions:
         """Everything that it holds, oldest first, in the form of `random_batch`."""
-        return self._gathered(np.arange(self._chain.oldest, self._chain.total) % self._chain.capacity)
+        return self._gathered(self._chain.stored_rows())
 
     def _random_rows(self, n: int) -> Array:
         self._require_transitions()

@@ -39,6 +39,10 @@ class ObservationChain(Serializable):
         """The number of the oldest transition that is stored."""
         return self.total - self.size
 
+    def stored_rows(self) -> Array:
+        """The rows that are in use, oldest first."""
+        return np.arange(self.oldest, self.total) % self.capacity
+
     def numbers(self, rows: Array) -> Array:
         """The numbers of the transitions in `rows`."""
         return (rows - self.oldest) % self.capacity + self.oldest
@@ -92,7 +96,7 @@ class ObservationChain(Serializable):
         if (missing := int(members.max()) + 1 - len(self.latest)) > 0:
             self.latest = np.append(self.latest, np.full(missing, CLOSED))
         previous = self.latest[members]
-        alive = (previous >= max(0, self.total - self.capacity)).nonzero()[0]
+        alive = (previous >= self.oldest).nonzero()[0]
         previous_rows = previous[alive] % self.capacity
         slots = ~self.links[previous_rows]
         same = _same_rows(self.spare[slots], observations[alive])
@@ -148,7 +152,7 @@ class ObservationChain(Serializable):
         """The numbers of each episode's transitions, in the order in which the episodes' stored parts begin."""
         if not self.total:
             return []
-        ends = self.episode_ends()[0].take(np.arange(self.oldest, self.total) % self.capacity)
+        ends = self.episode_ends()[0].take(self.stored_rows())
         order = ends.argsort(kind="stable")
         episodes = np.split(order + self.oldest, np.diff(ends.take(order)).nonzero()[0] + 1)
         return sorted(episodes, key=lambda numbers: numbers.item(0))

@@ -96,11 +96,8 @@ class SharedFrames(Serializable):
     def __init__(self, space: Space, whole: np.dtype, capacity: int) -> None:
         self.whole, self.packed = whole, packed_type(space, whole)
         self.places = list(_places(whole))
-        self.pools = {
-            place: FramePool(capacity, part.shape[1:], part.base)
-            for place in self.places
-            if (part := _at(whole, place)) != _at(self.packed, place)
-        }
+        stacks = _pooled_stacks(whole, self.packed)
+        self.pools = {place: FramePool(capacity, stack.shape[1:], stack.base) for place, stack in stacks.items()}
 
     @property
     def nbytes(self) -> int:
@@ -155,8 +152,12 @@ def packed_type(space: Space, whole: np.dtype) -> np.dtype:
 def bytes_per_row(space: Space, whole: np.dtype) -> int:
     """What one observation takes, where stacks overlap."""
     packed = packed_type(space, whole)
-    pooled = (_at(whole, place) for place in _places(whole) if _at(whole, place) != _at(packed, place))
-    return packed.itemsize + sum(map(_pooled_bytes, pooled))
+    return packed.itemsize + sum(map(_pooled_bytes, _pooled_stacks(whole, packed).values()))
+
+
+def _pooled_stacks(whole: np.dtype, packed: np.dtype) -> dict[Place, np.dtype]:
+    """The parts of `whole` for which `packed` has numbers."""
+    return {place: part for place in _places(whole) if (part := _at(whole, place)) != _at(packed, place)}
 
 
 def _pooled_bytes(stack: np.dtype) -> int:
