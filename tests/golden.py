@@ -1,6 +1,7 @@
 """Writes the golden files that are missing. Those that exist are promises, and are never written again.
 
-`python tests/golden_script.py write` writes those that hold a script's classes.
+`python tests/golden_script.py write` writes those that hold a script's classes. states/native-groups.gz starts Ray:
+write it with the `loopback_settings` of ray_cluster.py.
 """
 
 import copy
@@ -18,6 +19,7 @@ from pathlib import Path
 
 import cases
 import cloudpickle
+import golden_states
 import gymnasium.envs.classic_control
 import mujoco
 import numpy as np
@@ -31,6 +33,7 @@ from rlframe.physics.mjcf import ModelSource
 FOLDER = Path(__file__).resolve().parent / "data" / "golden"
 SCRIPT_FOLDER = FOLDER / "script"  # Files that hold bytecode.
 VALUES_FOLDER = FOLDER / "values"  # Files that hold something other than an env.
+STATES_FOLDER = FOLDER / "states"  # Files that hold the rarer states of golden_states.py.
 TRAIN_ARGUMENTS = ("train", "inverted-double-pendulum", "--seed", 3)
 STEPS = 3
 # Of the envs that only differ in the other library's class, one of each family.
@@ -221,7 +224,16 @@ def episode_reader():
     return buffer, episodes
 
 
+ERRORS = (
+    rlframe.CheckpointError,
+    rlframe.EnvCheckError,
+    rlframe.RenderError,
+    rlframe.ResumeCheckError,
+    rlframe.SaveError,
+)
+
 VALUES = {
+    "errors": lambda: [kind("the cause") for kind in ERRORS],
     "episode-reader": episode_reader,
     "ppo": ppo,
     "bare-physics": bare_physics,
@@ -313,6 +325,10 @@ def main():
     for name, make in VALUES.items():
         if not (path := VALUES_FOLDER / f"{name}.gz").exists():
             pack(path, saved_forms(make()))
+    for name, (make, carry_on) in golden_states.STATES.items():
+        if not (path := STATES_FOLDER / f"{name}.gz").exists():
+            np.random.seed(0)
+            pack(path, saved_forms(subject := make()) | {"expected": carry_on(subject)})
     if not (FOLDER / "folder").exists():
         with rlframe.Checkpointer(FOLDER / "folder") as checkpoints:
             checkpoints.save({"values": np.full(1 << 20, 3, np.uint8)})

@@ -1,4 +1,8 @@
-"""Describes what programs can rely on. Run with a release's code, it prints that release's data/golden/api file."""
+"""Describes what programs can rely on.
+
+Run with a release's code and `--torch`, it prints that release's data/golden/api file. Without `--torch` it leaves
+out the names that import PyTorch.
+"""
 
 import argparse
 import importlib
@@ -6,11 +10,15 @@ import inspect
 import json
 import pkgutil
 import sys
+import typing
 
 import rlframe
 import rlframe.cli
 
-MODULES = ("rlframe", "rlframe.spaces", "rlframe.compat")
+MODULES = ("rlframe", "rlframe.spaces", "rlframe.compat", "rlframe.v5", "rlframe.typing")
+# Classes that are not in `__all__`: users get their objects from functions, or the class on first use.
+RETURNED = ("GymnasiumAdapter", "GymnasiumVectorAdapter", "NativeEnv", "NativeVectorEnv")
+NEED_TORCH = ("PPO", "NeuralPolicy", "SB3Adapter")
 SPECIAL_METHODS = ("__call__", "__enter__", "__exit__", "__len__", "__iter__", "__getitem__", "__contains__")
 
 
@@ -50,14 +58,21 @@ def find(name):
     return pkgutil.resolve_name(name)
 
 
+def described(names):
+    """The parameters of each of `names` and of a class's public names. A TypedDict's keys are listed too."""
+    found = {}
+    for name in names:
+        found[name] = parameters(definition := find(name))
+        if typing.is_typeddict(definition):
+            found |= dict.fromkeys(f"{name}[{key}]" for key in definition.__annotations__)
+        elif inspect.isclass(definition):
+            found |= {f"{name}.{member}": parameters(getattr(definition, member)) for member in members(definition)}
+    return found
+
+
 def definitions():
-    names = []
-    for module in map(importlib.import_module, MODULES):
-        for name in public_names(module):
-            names.append(full := f"{module.__name__}:{name}")
-            if inspect.isclass(cls := find(full)):
-                names += [f"{full}.{member}" for member in members(cls)]
-    return {name: parameters(find(name)) for name in names}
+    names = [f"{module}:{name}" for module in MODULES for name in public_names(importlib.import_module(module))]
+    return described(names + [f"rlframe:{name}" for name in RETURNED])
 
 
 def flags():
@@ -79,6 +94,8 @@ def flags():
 
 if __name__ == "__main__":
     entries = {"flags": flags(), "definitions": definitions()}
+    if "--torch" in sys.argv:
+        entries["torch"] = described(f"rlframe:{name}" for name in NEED_TORCH)
     lines = {
         key: ",\n".join(f"{json.dumps(k)}: {json.dumps(v)}" for k, v in part.items()) for key, part in entries.items()
     }

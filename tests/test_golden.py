@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cases
 import golden
+import golden_states
 import gymnasium
 import numpy as np
 import pytest
@@ -36,6 +37,17 @@ def test_a_golden_file_opens_and_carries_on(path):
             assert np.mean([np.abs(a[0] - b[0]).mean() for a, b in zip(found, expected, strict=True)]) < 0.005
             found, expected = ([step[1:] for step in steps] for steps in (found, expected))
         assert_close(found, expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.heavy] if name == "to_sb3" else []) for name in golden_states.STATES],
+)
+def test_a_rare_golden_state_carries_on(name):
+    expected = unpack(path := golden.STATES_FOLDER / f"{name}.gz")["expected"]
+    _, carry_on = golden_states.STATES[name]
+    for loaded in golden.both_forms(path):
+        assert_close(carry_on(loaded), expected, 1e-5)
 
 
 def test_every_class_has_a_golden_file():
@@ -146,6 +158,11 @@ def test_a_golden_member_error_keeps_its_index_and_kind():
     for error in values("member-error"):
         assert isinstance(error, rlframe.MemberError) and isinstance(error, KeyError)
         assert error.index == 1
+
+
+def test_golden_errors_keep_their_kind_and_message():
+    for errors in values("errors"):
+        assert [(type(error), str(error)) for error in errors] == [(kind, "the cause") for kind in golden.ERRORS]
 
 
 def test_a_golden_renderer_draws():

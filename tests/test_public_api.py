@@ -7,7 +7,7 @@ import public_api
 import pytest
 from support import python
 
-RELEASED = json.loads((golden.FOLDER / "api-1.0.0.json").read_text())
+RELEASES = {version: json.loads((golden.FOLDER / f"api-{version}.json").read_text()) for version in ("1.0.0", "1.1.0")}
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
 
@@ -43,21 +43,33 @@ def today():
     return json.loads(python(public_api.__file__).stdout)
 
 
-def test_released_names_and_arguments_stay(today):
+def broken_definitions(released_definitions, present_definitions):
     faults = []
-    for name, released in RELEASED["definitions"].items():
-        if name not in today["definitions"]:
+    for name, released in released_definitions.items():
+        if name not in present_definitions:
             faults.append(f"{name} is gone")
         elif released is not None:
-            present = today["definitions"][name]
+            present = present_definitions[name]
             found = ["it cannot be called"] if present is None else broken_calls(released, present)
             faults += [f"{name}: {fault}" for fault in found]
-    assert faults == []
+    return faults
 
 
-def test_released_flags_stay(today):
+@pytest.mark.parametrize("version", RELEASES)
+def test_released_names_and_arguments_stay(today, version):
+    assert broken_definitions(RELEASES[version]["definitions"], today["definitions"]) == []
+
+
+@pytest.mark.heavy
+def test_released_names_that_need_torch_stay():
+    present = json.loads(python(public_api.__file__, "--torch").stdout)["torch"]
+    assert broken_definitions(RELEASES["1.1.0"]["torch"], present) == []
+
+
+@pytest.mark.parametrize("version", RELEASES)
+def test_released_flags_stay(today, version):
     present = dict(today["flags"])
-    for flag, released in RELEASED["flags"].items():
+    for flag, released in RELEASES[version]["flags"].items():
         now = present.pop(flag)
         assert now["default"] == released["default"], flag
         assert now["required"] <= released["required"], flag
@@ -65,7 +77,7 @@ def test_released_flags_stay(today):
             flag
         )
         assert not now["choices"] or set() < set(released["choices"]) <= set(now["choices"]), flag
-    commands = {flag.split()[0] for flag in RELEASED["flags"]}
+    commands = {flag.split()[0] for flag in RELEASES[version]["flags"]}
     assert [flag for flag, now in present.items() if now["required"] and flag.split()[0] in commands] == []
 
 
