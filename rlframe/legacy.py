@@ -20,6 +20,10 @@ MOVED_MODULES = {
         f"envs.control_suite.{name}": f"suites.control_suite.{name}"
         for name in ("control_suite_env", "pixels", "suite")
     },
+    "serializable.culprit": "serializable.diagnosis",
+    "serializable.pickler": "checkpoint.saver_pickler",
+    "serializable.shield": "savers.file_guard",
+    "serializable.survey": "serializable.graph",  # Pickles name its `with_empty_cells` and `fill_cells`.
     "batch.native_physics": "physics.native",
     "train.tasks": "catalog",
     "stats": "wrappers.stats",
@@ -28,7 +32,7 @@ MOVED_MODULES = {
     "envs.mujoco.tasks": "tasks.registry",
     "envs.mujoco.terms": "engine.terms",
 }
-"""Where the modules of 1.0.0 are now. A pickle names a module where it holds a helper, or a script's import."""
+"""Where the modules of earlier releases are now. A pickle names one where it holds a helper, or a script's import."""
 
 FORMER_PACKAGES = ("envs", "envs.mujoco", "envs.gym", "envs.control_suite")
 

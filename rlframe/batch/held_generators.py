@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from rlframe.core.checks import warn
 from rlframe.core.randomness import GLOBAL_GENERATORS
 from rlframe.serializable import graph
-from rlframe.serializable.survey import fill_cells
+from rlframe.serializable.graph import fill_cells
 
 K = TypeVar("K")
 

@@ -74,11 +74,11 @@ class Xor:
         """Add a chunk, or the whole group of a parity file. Adding a chunk again takes it out."""
         self.words ^= np.frombuffer(content, np.uint64, len(self.words))
 
-    def parity_file(self, members: Iterable[str]) -> bytes:
-        return self.words.tobytes() + bytes.fromhex("".join(sorted(members)))
+    def parity_file(self, names: Iterable[str]) -> bytes:
+        return self.words.tobytes() + bytes.fromhex("".join(sorted(names)))
 
 
-def members_in(listing: bytes) -> frozenset[str]:
+def names_in(listing: bytes) -> frozenset[str]:
     """The names at the end of a parity file."""
     return frozenset(listing[start : start + NAME_BYTES].hex() for start in range(0, len(listing), NAME_BYTES))
 
@@ -99,9 +99,9 @@ def rebuilt(run: Path, name: str) -> bytes | None:
     for group in parity.names():
         with contextlib.suppress(OSError), open(parity.path(group), "rb") as file:
             file.seek(CHUNK_BYTES)
-            members = members_in(file.read(GROUP_CHUNKS * NAME_BYTES))
-            if name in members:
-                total = combined([(parity, group), *((chunks, other) for other in members - {name})])
+            names = names_in(file.read(GROUP_CHUNKS * NAME_BYTES))
+            if name in names:
+                total = combined([(parity, group), *((chunks, other) for other in names - {name})])
                 if total is not None and checksum(content := total.words.tobytes()) == name:
                     return content
     return None

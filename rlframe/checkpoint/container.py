@@ -107,7 +107,7 @@ class Reader:
         target[:] = content
         if name not in self.rebuilt:
             self.rebuilt.add(name)
-            advice = "It was rebuilt from parity, exactly, and the next save mends the folder."
+            advice = "It was rebuilt from parity, exactly, and the next save repairs the folder."
             warnings.warn(f"A chunk of {self.path} is damaged: {fault}. {advice}", ChunkRebuilt, stacklevel=2)
 
     def _fill(self, target: memoryview, offset: int) -> int:

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 from rlframe.checkpoint.pickling import GraphPickler
 from rlframe.checkpoint.sharing import Blocks
 from rlframe.serializable import graph
-from rlframe.serializable.survey import fill_cells, with_empty_cells
 
 T = TypeVar("T")
 
@@ -34,8 +33,8 @@ class _Copier(GraphPickler):
             and obj.__closure__
             and not (graph.has_a_name(obj) or id(obj) in self._shells)
         ):
-            self._shells.add(id(shell := with_empty_cells(obj)))
-            return with_empty_cells, (shell,), graph.captured(obj), None, None, fill_cells
+            self._shells.add(id(shell := graph.with_empty_cells(obj)))
+            return graph.with_empty_cells, (shell,), graph.captured(obj), None, None, graph.fill_cells
         if issubclass(type(obj), type | types.FunctionType | types.ModuleType):
             self.kept.append(obj)
             return _kept, (len(self.kept) - 1,)

@@ -99,12 +99,12 @@ class RunFolder:
                 self._store.begin(number)
                 with atomic.replacing(path) as file:
                     shared = self._write(container.Writer(file), obj, {"number": number, **notes})
-                    outdated, needed = self._survey(keep - 1)
+                    outdated, needed = self._outdated_and_needed(keep - 1)
                     groups = self._store.protect(needed | shared)
             except BaseException:
                 if not path.exists():
                     with contextlib.suppress(OSError):
-                        self._store.abandon(self._survey(None)[1])
+                        self._store.abandon(self._outdated_and_needed(None)[1])
                 raise
             if keep == 1:
                 with open(path, "rb") as original, atomic.replacing(self.spare) as copy:
@@ -135,7 +135,7 @@ class RunFolder:
             return container.Reader(file, self.spare).manifest.get("number", 0)
         return 0
 
-    def _survey(self, keep: int | None) -> tuple[list[Path], set[str]]:
+    def _outdated_and_needed(self, keep: int | None) -> tuple[list[Path], set[str]]:
         """Our checkpoints beyond the newest `keep`, and the chunks that the other files here need."""
         numbers = {path: number for number, path in files.numbered_files(self.path).items()}
         others = [

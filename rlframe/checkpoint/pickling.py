@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from rlframe.checkpoint import scripts
+from rlframe.checkpoint.saver_pickler import SaverPickler
 from rlframe.checkpoint.sharing import Block, Blocks, Extent, Values
 from rlframe.savers import tensors
-from rlframe.serializable import SaveError, culprit, names, table
-from rlframe.serializable.pickler import SaverPickler
+from rlframe.serializable import SaveError, diagnosis, names, table
 from rlframe.serializable.stand_ins import Compact, PartlyFilled, pad_rows
 from rlframe.serializable.table import Reduction
 
@@ -49,7 +49,7 @@ class GraphPickler(SaverPickler):
         except (MemoryError, Warning):
             raise
         except Exception as error:
-            raise culprit.find(root) or SaveError(f"Cannot save {type(root).__name__}: {error}") from error
+            raise diagnosis.find_error(root) or SaveError(f"Cannot save {type(root).__name__}: {error}") from error
 
     def _pickle(self, obj: object, saved_objects: Callable[[], dict[int, object]]) -> Self:
         self.saved_objects = saved_objects
@@ -83,7 +83,7 @@ class GraphPickler(SaverPickler):
         elif tensors.is_plain(obj) and obj.is_cpu and obj.numel() and table.registered.get(cls) is None:
             self._arrays.append(obj)
             extent = Extent.of(obj)
-            return (self._shared(extent) or Block([extent])).reduce_member(obj, extent)
+            return (self._shared(extent) or Block([extent])).reduce_view(obj, extent)
         reduced = super().reducer_override(obj)
         if not issubclass(cls, type | types.FunctionType):
             return reduced
@@ -116,7 +116,7 @@ class GraphPickler(SaverPickler):
             extent = Extent.of(array)
             block = self._shared(extent) or (None if array.flags.forc else Block([extent]))
             if block and block.base is not array:
-                return block.reduce_member(array, extent)
+                return block.reduce_view(array, extent)
         return self.reduce_values(array, self._compact.get(id(array)))
 
     def _shared(self, extent: Extent) -> Block | None:

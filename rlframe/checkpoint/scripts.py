@@ -12,8 +12,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rlframe.serializable.graph import has_a_name, is_bulk_data
-from rlframe.serializable.pickler import Discard, SaverPickler
+from rlframe.checkpoint.saver_pickler import Discard, SaverPickler
+from rlframe.serializable.graph import is_bulk_data, is_definition
 from rlframe.serializable.table import ATOMS
 
 IMMUTABLE = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, tuple, frozenset, enum.Enum)
@@ -101,17 +101,20 @@ def fill_definition(obj: Any, saved: tuple[Any, Any, dict[str, Any]]) -> None:
 
 
 def objects_in(root: Any) -> dict[int, Any]:
-    """All that pickling `root` reaches other than through a script's definitions, by id. `root` is left out."""
+    """All that pickling `root` reaches other than through a script's definitions, by id. `root` is left out.
 
-    class Walker(SaverPickler):
+    They are read from a pickler's memo, which fills many times as fast as a walk in Python would.
+    """
+
+    class Lister(SaverPickler):
         def reducer_override(self, obj: Any) -> Any:
-            if obj is not int and (is_bulk_data(obj) or has_a_name(obj) or _is_scripts_function(obj)):
+            if obj is not int and (is_bulk_data(obj) or is_definition(obj) or _is_scripts_function(obj)):
                 return int, ()
             return super().reducer_override(obj)
 
-    walker = Walker(Discard())
-    walker.dump(root)
-    return {key: value for key, value in walker.memo.copy().items() if key != id(root)}
+    lister = Lister(Discard())
+    lister.dump(root)
+    return {key: value for key, value in lister.memo.copy().items() if key != id(root)}
 
 
 def _is_scripts_function(obj: object) -> bool:
@@ -130,8 +133,8 @@ def _mutable_globals(obj: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
         return
     seen.add(id(obj))
     if isinstance(obj, type):
-        for member in vars(obj).values():
-            yield from _mutable_globals(member, seen)
+        for attribute in vars(obj).values():
+            yield from _mutable_globals(attribute, seen)
         return
     for name in global_names(obj.__code__) & obj.__globals__.keys():
         value = obj.__globals__[name]

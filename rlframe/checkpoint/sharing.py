@@ -43,24 +43,24 @@ class Values:
 
 
 class Block:
-    """The memory of `members`. It pickles as an array of bytes, or as a storage if all of them are tensors."""
+    """The memory of `extents`. It pickles as an array of bytes, or as a storage if all of them are tensors."""
 
-    def __init__(self, members: list[Extent]) -> None:
-        self.members = members  # They keep the memory alive, and its addresses taken.
-        self.start, self.stop = min(m.start for m in members), max(m.stop for m in members)
-        self.is_filled = sum(m.elements.nbytes for m in members) >= self.stop - self.start
-        storages = [m.storage for m in members if m.storage is not None]
-        self.is_storage = len(storages) == len(members)
+    def __init__(self, extents: list[Extent]) -> None:
+        self.extents = extents  # They keep the memory alive, and its addresses taken.
+        self.start, self.stop = min(e.start for e in extents), max(e.stop for e in extents)
+        self.is_filled = sum(e.elements.nbytes for e in extents) >= self.stop - self.start
+        storages = [e.storage for e in extents if e.storage is not None]
+        self.is_storage = len(storages) == len(extents)
         if self.is_storage:
             self.start = max(self.start - self.start % ALIGNMENT, min(storages))
-        whole = [m.elements for m in members if m.storage is None and m[:2] == (self.start, self.stop)]
+        whole = [e.elements for e in extents if e.storage is None and e[:2] == (self.start, self.stop)]
         self.base = max((a for a in whole if a.flags.forc), key=lambda a: a.flags.owndata, default=None)
 
     def content(self) -> np.ndarray:
         """All of its bytes."""
         return tensors.bytes_at(self.start, self.stop - self.start, self)
 
-    def reduce_member(self, value: np.ndarray | tensors.Tensor, extent: Extent) -> Reduction:
+    def reduce_view(self, value: np.ndarray | tensors.Tensor, extent: Extent) -> Reduction:
         """Save `value` as a place in this block."""
         memory = self if self.base is None else self.base
         offset = extent.elements.ctypes.data - self.start

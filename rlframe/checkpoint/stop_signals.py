@@ -1,6 +1,7 @@
 """Turning signals into stop requests, in this process alone and whatever Ray does to the handlers."""
 
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -22,6 +23,7 @@ class Listener:
         self._on_stop = on_stop
         self._before: dict[signal.Signals, Handler] = {}
         if _in_main_thread():
+            _watch_forks()
             self._before = {number: signal.signal(number, self) for number in STOP_SIGNALS}
             _listeners.append(self)
 
@@ -84,4 +86,6 @@ def _after_fork_in_child() -> None:
     _after_fork()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)
+@functools.cache
+def _watch_forks() -> None:
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

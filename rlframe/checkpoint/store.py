@@ -1,4 +1,4 @@
-"""Writing a run's shared chunks, keeping each in a parity group, and mending those that go bad."""
+"""Writing a run's shared chunks, keeping each in a parity group, and repairing those that go bad."""
 
 import contextlib
 import logging
@@ -20,7 +20,7 @@ log = logging.getLogger("rlframe")
 class Piece(NamedTuple):
     """Chunks that stay together when groups are formed again, and the parity file that holds them now, if any."""
 
-    members: frozenset[str]
+    names: frozenset[str]
     group: str | None
 
 
@@ -34,7 +34,7 @@ class ChunkStore:
         self.run = run
         self.chunks, self.parity = chunks.shelves(run)
         self._trusted: dict[str, tuple[int, int]] = {}  # Files that this process wrote or verified, as they were then.
-        self._groups: dict[str, frozenset[str]] = {}  # The members of each good parity file.
+        self._groups: dict[str, frozenset[str]] = {}  # The chunks of each good parity file.
         self._given: set[str] = set()  # The chunks that this save has put.
         self._written: set[str] = set()  # The parity files that this save has added.
 
@@ -62,10 +62,10 @@ class ChunkStore:
         self._given.add(name)
 
     def protect(self, needed: set[str]) -> set[str]:
-        """Mend the chunks in `needed`, and put each into one group of such chunks. Returns those groups' names."""
-        whole = self._given | {name for name in needed - self._given if self._is_good(name) or self._mend(name)}
+        """Repair the chunks in `needed`, and put each into one group of such chunks. Returns those groups' names."""
+        whole = self._given | {name for name in needed - self._given if self._is_good(name) or self._repair(name)}
         self._read_groups()
-        groups = {self._write_group(pieces) for pieces in self._plan(whole)}
+        groups = {self._write_group(pieces) for pieces in self._regroup(whole)}
         atomic.sync(self.chunks.folder)
         if self._written:
             atomic.sync(self.parity.folder)
@@ -90,7 +90,7 @@ class ChunkStore:
             self._trusted[name] = stamp
         return True
 
-    def _mend(self, name: str) -> bool:
+    def _repair(self, name: str) -> bool:
         content = chunks.rebuilt(self.run, name)
         if content is not None:
             self._write_chunk(name, content)
@@ -108,17 +108,17 @@ class ChunkStore:
             if name in known and self._trusted.get(name) == stamp:
                 self._groups[name] = known[name]
             elif (content := self.parity.read(name)) is not None:
-                self._groups[name], self._trusted[name] = chunks.members_in(content[CHUNK_BYTES:]), stamp
+                self._groups[name], self._trusted[name] = chunks.names_in(content[CHUNK_BYTES:]), stamp
 
-    def _plan(self, needed: set[str]) -> list[list[Piece]]:
+    def _regroup(self, needed: set[str]) -> list[list[Piece]]:
         """The pieces of each group to be. Those that are small, or have lost chunks, are merged where they fit."""
         settled, loose, left = [], [], set(needed)
         # A save that was killed leaves groups that overlap. Those with the fewest chunks to take out are used.
-        for name, members in sorted(self._groups.items(), key=lambda item: (len(item[1] - needed), item[0])):
-            piece = Piece(members & needed, name)
-            if piece.members and piece.members <= left:
-                left -= piece.members
-                if piece.members == members and len(members) > GROUP_CHUNKS // 2:
+        for name, names in sorted(self._groups.items(), key=lambda item: (len(item[1] - needed), item[0])):
+            piece = Piece(names & needed, name)
+            if piece.names and piece.names <= left:
+                left -= piece.names
+                if piece.names == names and len(names) > GROUP_CHUNKS // 2:
                     settled.append([piece])
                 else:
                     loose.append(piece)
@@ -126,44 +126,44 @@ class ChunkStore:
         loose += [Piece(frozenset([name]), None) for name in self._trusted if name in left]
         merged: list[list[Piece]] = []
         size = GROUP_CHUNKS
-        for piece in sorted(loose, key=lambda piece: -len(piece.members)):
-            if size + len(piece.members) > GROUP_CHUNKS:
+        for piece in sorted(loose, key=lambda piece: -len(piece.names)):
+            if size + len(piece.names) > GROUP_CHUNKS:
                 merged.append([])
                 size = 0
             merged[-1].append(piece)
-            size += len(piece.members)
+            size += len(piece.names)
         return settled + merged
 
     def _write_group(self, pieces: list[Piece]) -> str:
         """The name of a parity file for `pieces`, which is written unless it is there."""
         first = pieces[0]
-        if len(pieces) == 1 and first.group is not None and self._groups[first.group] == first.members:
+        if len(pieces) == 1 and first.group is not None and self._groups[first.group] == first.names:
             return first.group
-        total, members = chunks.Xor(), set[str]()
+        total, names = chunks.Xor(), set[str]()
         for piece in pieces:
             if (remainder := self._remainder(piece)) is not None:
                 total.add(remainder.words.data)
-                members |= piece.members
+                names |= piece.names
                 continue
-            for name in piece.members:
-                if (content := self.chunks.read(name)) is None and self._mend(name):
+            for name in piece.names:
+                if (content := self.chunks.read(name)) is None and self._repair(name):
                     content = self.chunks.read(name)
                 if content is None:
                     self._trusted.pop(name, None)  # The next `put` writes it again.
                 else:
                     total.add(content)
-                    members.add(name)
-        content = total.parity_file(members)
+                    names.add(name)
+        content = total.parity_file(names)
         name = chunks.checksum(content)
         if name not in self._groups:
             self._written.add(name)
             self._write(self.parity, name, content)
-            self._groups[name] = frozenset(members)
+            self._groups[name] = frozenset(names)
         return name
 
     def _remainder(self, piece: Piece) -> chunks.Xor | None:
         """The XOR of `piece` from its old parity, if taking the other chunks out of that is the shorter way."""
-        if piece.group is None or len(gone := self._groups[piece.group] - piece.members) >= len(piece.members):
+        if piece.group is None or len(gone := self._groups[piece.group] - piece.names) >= len(piece.names):
             return None
         return chunks.combined([(self.parity, piece.group), *((self.chunks, name) for name in gone)])
 

@@ -3,6 +3,8 @@
 The saved copy of a script's class holds the insides of other code: NumPy's type aliases, `typing`'s objects, a
 dataclass's fields. An upgrade changes those. But the running script usually has the class itself, and the copy is
 thrown away. So what fails inside such a copy is an error only if the loaded object turns out to need it.
+
+This is the one module that uses the private parts of `pickle`: only its unpickler in Python can go on after a failure.
 """
 
 import gc
@@ -83,7 +85,7 @@ class UpgradeUnpickler(Loading, pickle._Unpickler):
 
     def load(self) -> Any:
         loaded = super().load()
-        for part in self._needed(loaded) if self.broken else ():
+        for part in graph.walk(loaded, self._needed_by) if self.broken else ():
             if id(part) in self.broken:
                 error = self.broken[id(part)][1]
                 raise CheckpointError(
@@ -116,18 +118,12 @@ class UpgradeUnpickler(Loading, pickle._Unpickler):
 
     def _is_the_programs(self, value: object) -> bool:
         """Whether `value` was here before the load."""
-        is_named = graph.has_a_name(value) or issubclass(type(value), types.ModuleType | logging.Logger)
+        is_named = graph.is_definition(value) or issubclass(type(value), types.ModuleType | logging.Logger)
         return is_named and id(value) not in self.copies
 
-    def _needed(self, root: object) -> Iterator[object]:
-        """All that `root` leads to, other than through annotations."""
-        seen, waiting = {id(root)}, [root]
-        while waiting:
-            yield (value := waiting.pop())
-            for part in _parts(value):
-                if id(part) not in seen and type(part) not in ATOMS and not self._is_the_programs(part):
-                    seen.add(id(part))
-                    waiting.append(part)
+    def _needed_by(self, value: object) -> Iterator[object]:
+        """The loaded objects that `value` refers to, other than through annotations."""
+        return (part for part in _parts(value) if not self._is_the_programs(part))
 
     dispatch = {
         **pickle._Unpickler.dispatch,
@@ -141,7 +137,7 @@ class UpgradeUnpickler(Loading, pickle._Unpickler):
 
 def _parts(value: Any) -> list[object]:
     if issubclass(type(value), type):
-        return [*value.__bases__, *(member for name, member in vars(value).items() if not name.startswith("__annot"))]
+        return [*value.__bases__, *(part for name, part in vars(value).items() if not name.startswith("__annot"))]
     if type(value) is types.FunctionType:
         used = [value.__globals__.get(name) for name in scripts.global_names(value.__code__)]
         return [*used, *graph.captured(value).values(), value.__defaults__, value.__kwdefaults__, vars(value)]

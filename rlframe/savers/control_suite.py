@@ -1,4 +1,7 @@
-"""dm_control's `Physics`, whose own pickle drops its attributes and recomputes its sensors without the controls."""
+"""dm_control's `Physics`, whose own pickle drops its attributes and recomputes its sensors without the controls.
+
+This is the one module that knows dm_control's private names.
+"""
 
 import copy
 import sys
@@ -11,6 +14,7 @@ from rlframe.serializable.table import Reduction, blank_object, saves
 MADE_ON_LOAD = frozenset(
     {"_data", "_named", "_bindings", "_contexts", "_contexts_lock", "_warnings", "_warnings_before", "_new_warnings"}
 )
+EPISODE_COUNTERS = ("_step_count", "_reset_next_step")  # Of an environment.
 
 
 @saves("dm_control.Physics", costly=True)

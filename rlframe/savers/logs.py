@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from rlframe.serializable.survey import UNSAVABLE, Purpose, Survey
+from rlframe.serializable.search import UNSAVABLE, Purpose, Search
 from rlframe.serializable.table import Reduction, blank_object, saves
 
 
@@ -24,7 +24,7 @@ def fill_handler(handler: logging.Handler, attributes: dict[str, object]) -> Non
 @saves("logging.Logger", everywhere=False)
 def _reduce_logger(logger: logging.Logger) -> Reduction | None:
     """A logger pickles as its name. The handlers that a constructor gave it would be gone in a new process."""
-    if logger is logging.root or logging.root.manager.loggerDict.get(logger.name) is not logger:
+    if logger is logging.getLogger() or logging.getLogger(logger.name) is not logger:
         return None
     setup = {"level": logger.level, "propagate": logger.propagate, "handlers": list(filter(_is_plain, logger.handlers))}
     return logging.getLogger, (logger.name,), setup, None, None, set_up_logger
@@ -33,7 +33,7 @@ def _reduce_logger(logger: logging.Logger) -> Reduction | None:
 def _is_plain(handler: logging.Handler) -> bool:
     """Whether it is one of the standard library's that write to a file or the console, and so is sure to be saved."""
     is_standard = isinstance(handler, logging.StreamHandler) and type(handler).__module__.startswith("logging")
-    return is_standard and not Survey(Purpose.SAVING).flags(handler) & UNSAVABLE
+    return is_standard and not Search(Purpose.SAVING).flags(handler) & UNSAVABLE
 
 
 def set_up_logger(logger: logging.Logger, setup: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from rlframe.savers import torch_internals
 from rlframe.serializable.stand_ins import reconstruct
 from rlframe.serializable.table import Reduction, saves
 
@@ -81,12 +82,12 @@ def other_tensor(reduction: Reduction) -> object:
 
 
 def _extras(tensor: Tensor) -> dict[str, object]:
-    hooks = [*(tensor._backward_hooks or {}).values(), *([] if tensor.is_leaf else [warn_of_lost_graph])]
+    hooks = [*torch_internals.gradient_hooks(tensor), *([] if tensor.is_leaf else [warn_of_lost_graph])]
     return {
         "requires_grad": tensor.requires_grad,
         "grad": tensor.grad if tensor.is_leaf or tensor.retains_grad else None,
         "hooks": hooks,
-        "hooks_after": list((tensor._post_accumulate_grad_hooks or {}).values()) if tensor.is_leaf else [],
+        "hooks_after": torch_internals.accumulation_hooks(tensor),
         "attributes": dict(vars(tensor)),
     }
 

@@ -9,13 +9,13 @@ import sys
 import types
 from typing import Any
 
+from rlframe.savers import torch_internals
 from rlframe.serializable.table import Reduction, blank_object, by_attributes, saves
 
 BAR_OPTIONS = (
     *("desc", "total", "leave", "mininterval", "maxinterval", "ascii", "unit", "unit_scale", "unit_divisor"),
     *("smoothing", "bar_format", "postfix", "colour", "delay", "disable"),
 )
-OPTIMIZER_NOTES = ("_opt_called", "_warned", "_zero_grad_profile_name")
 
 
 @saves("builtins.module")
@@ -79,11 +79,11 @@ def _reduce_optimizer(optimizer: Any) -> Reduction | None:
 
 
 def _matters(name: str, value: object) -> bool:
-    if name.startswith("_optimizer_"):  # A table of hooks.
+    if name.startswith(torch_internals.OPTIMIZER_HOOKS):
         return bool(value)
-    if name == "step":  # A scheduler wraps it, only to warn of calls in the wrong order.
-        return not hasattr(value, "_wrapped_by_lr_sched")
-    return not name.startswith(OPTIMIZER_NOTES)
+    if name == "step":
+        return not torch_internals.is_schedulers_step(value)
+    return not name.startswith(torch_internals.OPTIMIZER_NOTES)
 
 
 @saves("stable_baselines3.BaseCallback")
@@ -96,7 +96,7 @@ def _reduce_callback(callback: object) -> Reduction | None:
 
 @saves("stable_baselines3.VecEnvWrapper")
 def _reduce_vector_wrapper(wrapper: object) -> Reduction:
-    """`VecNormalize` leaves out its env, and the others hold all members of their class, which do not pickle."""
+    """`VecNormalize` leaves out its env, and the others hold all attributes of their class, which do not pickle."""
     attributes = {name: value for name, value in vars(wrapper).items() if name != "class_attributes"}
     return blank_object, (type(wrapper),), attributes, None, None, fill_vector_wrapper
 

@@ -1,12 +1,13 @@
 """Serializable: a pickle holds the object's attributes, and the constructor's arguments for what they cannot hold.
 
 Saving has two stages. `__getstate__` gives a plain dict, which subclasses may edit. `__reduce_ex__` then
-swaps the values that need a saver for stand-ins (survey.py, rebuild.py). Loading sets the attributes
+swaps the values that need a saver for stand-ins (search.py, rebuild.py). Loading sets the attributes
 directly: running the constructor again would reset wrapped envs, draw random numbers and truncate files.
 """
 
 import abc
 import contextlib
+import functools
 import reprlib
 import types
 from collections.abc import Callable, Mapping
@@ -15,13 +16,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from rlframe.core.randomness import global_state_kept
 from rlframe.serializable import arguments, cloning, rebuild, versions
 from rlframe.serializable.arguments import ARGS, KWARGS
-from rlframe.serializable.stand_ins import Recipe, SavesItself, reconstruct
-from rlframe.serializable.survey import Asking, Purpose, survey_for
+from rlframe.serializable.plain_pickle import LazyState
+from rlframe.serializable.search import Purpose, SearchProtocol
+from rlframe.serializable.stand_ins import SavesItself, reconstruct
 
 T = TypeVar("T")
 
 ADDED = "__added"  # Keys that a subclass's __getstate__ added: its __setstate__ reads them, they are not attributes.
-MIN_SURVEY_TO_KEEP = 16  # Objects. Fewer are as quickly looked at again.
 CONTROL_KEYS = frozenset({"__args", "__kwargs", versions.KEY, ADDED})
 
 
@@ -32,13 +33,9 @@ class SerializableBase(SavesItself):
     """The version of this class's attributes. Raise it when they change meaning, and define `migrate_state`."""
 
     rebuild_on_load: ClassVar[tuple[str, ...]] = ()
-    """Attributes that are left out of a pickle without a warning, and made again on load.
+    """Attributes that are left out of a pickle without a warning, and rebuilt on load: see `rebuild_attributes`."""
 
-    If the class defines `remake_members(self)`, loading calls that to make them, once the other attributes are in
-    place. Otherwise the constructor runs again, with copies of its arguments.
-    """
-
-    _transient: ClassVar[tuple[str, ...]] = ()  # Caches: never saved, and made again on use.
+    _transient: ClassVar[tuple[str, ...]] = ()  # Caches: never saved, and rebuilt on use.
     _cloned_as_argument: ClassVar[bool] = False
 
     if not TYPE_CHECKING:  # A type checker would take these for the constructor, and accept any argument.
@@ -88,6 +85,13 @@ class SerializableBase(SavesItself):
             version: What this class's `state_version` was when the state was saved.
         """
 
+    def rebuild_attributes(self) -> None:
+        """Set the attributes that were not saved. Loading calls this hook once the others are in place.
+
+        For a class that does not define it, the constructor runs again, with copies of its arguments. A method named
+        `remake_members` serves as this hook too.
+        """
+
     def __getstate__(self) -> dict[str, Any]:
         """Give the state that a pickle holds. An override may add, change or remove entries.
 
@@ -119,7 +123,8 @@ class SerializableBase(SavesItself):
         if "__args" in state:
             attributes.update({ARGS: state["__args"], KWARGS: state["__kwargs"]})
         missing = [name for name, value in attributes.items() if value is rebuild.MISSING]
-        if missing and not hasattr(type(self), rebuild.HOOK):
+        hook = rebuild.hook_name(self) if missing else None
+        if missing and not hook:
             self._rebuild(attributes)
             missing = []
         for name, value in attributes.items():
@@ -129,31 +134,28 @@ class SerializableBase(SavesItself):
                 object.__setattr__(self, name, value)
             else:
                 vars(self)[name] = value
-        if missing:
-            rebuild.call_hook(self, missing)
+        if hook:
+            rebuild.call_hook(self, hook, missing)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         reduced = super().__reduce_ex__(max(protocol, 2))
         if isinstance(reduced, str) or len(reduced) < 3 or not isinstance(reduced[2], dict):
             return reduced
-        survey, transient = survey_for(self, protocol), arguments.inherited(type(self), "_transient")
-        state = {name: value for name, value in reduced[2].items() if name not in transient}
-        state = rebuild.saved_state(self, self._compacted(state), survey)
-        if versions.KEY in state:
-            if added := state.keys() - CONTROL_KEYS - self._attributes().keys():
-                state[ADDED] = sorted(added, key=str)
-            if survey.purpose is Purpose.PICKLING and len(survey) > MIN_SURVEY_TO_KEEP:
-                # The pickler's memo holds this, and with it the survey, for the other Serializables of the dump.
-                listed = state[versions.KEY]
-                state[versions.KEY] = Recipe(lambda _=survey: (dict, (listed,)))  # type: ignore[misc]
-        return (*reduced[:2], state, *reduced[3:])
+        transient = arguments.inherited(type(self), "_transient")
+        state = self._compacted({name: value for name, value in reduced[2].items() if name not in transient})
+        if versions.KEY in state and (added := state.keys() - CONTROL_KEYS - self._attributes().keys()):
+            state[ADDED] = sorted(added, key=str)
+        finish = functools.partial(rebuild.saved_state, self, state)
+        saved = finish(protocol.search) if isinstance(protocol, SearchProtocol) else LazyState(finish)
+        return (*reduced[:2], saved, *reduced[3:])
 
     def __copy__(self) -> Self:
         return reconstruct(self, object.__reduce_ex__(self, 4), None)  # type: ignore[arg-type]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        asking = memo.get(id(Asking)) or memo.setdefault(id(Asking), Asking.for_purpose(Purpose.COPYING))
-        reduced = self.__reduce_ex__(asking)
+        if id(SearchProtocol) not in memo:
+            memo[id(SearchProtocol)] = SearchProtocol(Purpose.COPYING)
+        reduced = self.__reduce_ex__(memo[id(SearchProtocol)])
         return self if isinstance(reduced, str) else reconstruct(self, reduced, memo)
 
     @reprlib.recursive_repr()
@@ -192,6 +194,6 @@ class Serializable(SerializableBase, metaclass=abc.ABCMeta):
     which Python alone would refuse. The constructor's arguments are recorded too, for `clone` and `repr`. A subclass's
     constructor need not call this class's.
 
-    If the constructor made a member that cannot be saved, loading makes a new one: see `rebuild_on_load`. Any other
-    such member raises a `SaveError` that names it.
+    If the constructor made an attribute that cannot be saved, loading rebuilds it: see `rebuild_on_load`. Any other
+    such attribute raises a `SaveError` that names it.
     """

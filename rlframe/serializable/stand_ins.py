@@ -9,27 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from rlframe.serializable.table import Reduction, blank_object
+from rlframe.serializable.table import Reduction, blank_object, padded
 
 
 class SavesItself:
     """Marks objects that answer for their own contents, so that their owners need not look inside."""
 
 
-class Recipe:
-    """Pickles as the result of `reduce()`, and so loads as whatever that describes."""
-
-    def __init__(self, reduce: Callable[[], Reduction]) -> None:
-        self.reduce = reduce
-
-    def __reduce__(self) -> Reduction:
-        return self.reduce()
-
-
 class StandIn:
     """Takes the place of `original`, and is saved or copied as `reduce()` describes."""
 
-    # A pickler's memo keeps a stand-in alive for one dump, in which all owners of an object then share it.
     _in_use: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
     def __init__(self, original: object, reduce: Callable[[], Reduction]) -> None:
@@ -37,10 +26,10 @@ class StandIn:
         self.reduce = reduce
 
     @classmethod
-    def of(cls, original: object, reduce: Callable[[], Reduction]) -> Self:
-        """The stand-in for `original` that the present dump uses."""
+    def shared(cls, original: object, reduce: Callable[[], Reduction]) -> Self:
+        """The one stand-in for `original` while a pickler's memo keeps it alive, so that its holders share it."""
         stand_in = cls._in_use.setdefault(id(original), cls(original, reduce))
-        stand_in.reduce = reduce
+        stand_in.reduce = reduce  # Nothing that an earlier dump has found out is used.
         return stand_in
 
     def __reduce__(self) -> Reduction:
@@ -79,11 +68,6 @@ def pad_rows(filled: np.ndarray, length: int) -> np.ndarray:
     array = np.zeros((length, *filled.shape[1:]), filled.dtype)
     array[: len(filled)] = filled
     return array
-
-
-def padded(reduction: Reduction) -> Reduction:
-    """A reduction with all six entries."""
-    return (*reduction, None, None, None, None)[:6]
 
 
 def reconstruct(original: object, reduction: Reduction, memo: dict[int, Any] | None) -> Any:

@@ -156,6 +156,11 @@ def view_of(array: np.ndarray) -> View | None:
     return next(filter(None, (find(array) for find in view_finders)), None)
 
 
+def padded(reduction: Reduction) -> Reduction:
+    """A reduction with all six entries."""
+    return (*reduction, None, None, None, None)[:6]
+
+
 def blank_object(cls: Any, *args: object) -> Any:
     """An instance of `cls` whose constructor has not run."""
     return cls.__new__(cls, *args)

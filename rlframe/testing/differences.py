@@ -84,9 +84,9 @@ def _cause_on_loading(path: str, was: str, now: str, original: Snapshot) -> str:
     method = original.saved_by[max(owners, key=len)] if owners else None
     is_apart = was.startswith(SAME_OBJECT) or (SHARED_MEMORY in was and was.startswith(now.split(SHARED_MEMORY)[0]))
     if is_apart and now != ABSENT:
-        culprit = f"{method} may save a copy of it. " if method else ""
+        cause = f"{method} may save a copy of it. " if method else ""
         return (
-            f"The two came back apart, so a change to one no longer reaches the other. {culprit}"
+            f"The two came back apart, so a change to one no longer reaches the other. {cause}"
             "Save the shared object itself, or join them again in __setstate__."
         )
     if method:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rlframe.physics import models, state
+from rlframe.savers import torch_internals
 from rlframe.suites.gym.saving import registration
 from rlframe.testing.parts import Parts, array_text, attributes, holder, library_of
 
@@ -49,11 +50,11 @@ def _box2d_world(world: Any) -> Parts:
 
 def _box2d_part(part: Any) -> Parts:
     """Only what Python has added: a body may have been destroyed, and the world lists those that live."""
-    return holder(part, {name: member for name, member in attributes(part).items() if name != "this"})
+    return holder(part, {name: child for name, child in attributes(part).items() if name != "this"})
 
 
 def _without_clocks(value: Any) -> dict[str, object]:
-    return {name: member for name, member in attributes(value).items() if name not in CLOCKS}
+    return {name: child for name, child in attributes(value).items() if name not in CLOCKS}
 
 
 def _without(*names: str) -> Rule:
@@ -61,31 +62,31 @@ def _without(*names: str) -> Rule:
 
 
 def _gym_env(env: Any) -> Parts:
-    def matters(name: str, member: object) -> bool:
+    def matters(name: str, child: object) -> bool:
         if name.startswith("_rlframe") or name in ("step", "reset"):  # rlframe's notes for saving it.
             return False
-        first = member[0] if isinstance(member, list | tuple) and member else member
-        return member is not None and library_of(type(first)) != "pygame"  # Displays are made on first use.
+        first = child[0] if isinstance(child, list | tuple) and child else child
+        return child is not None and library_of(type(first)) != "pygame"  # Displays are made on first use.
 
-    members = {name: member for name, member in _without_clocks(env).items() if matters(name, member)}
+    children = {name: child for name, child in _without_clocks(env).items() if matters(name, child)}
     if registered := registration(type(env)):  # What stands for its handles.
-        members = {name: member for name, member in members.items() if not isinstance(member, types.GeneratorType)}
-        members["get_state()"] = registered[0](env)
-    return holder(env, members)
+        children = {name: child for name, child in children.items() if not isinstance(child, types.GeneratorType)}
+        children["get_state()"] = registered[0](env)
+    return holder(env, children)
 
 
 def _tensor(tensor: Any) -> Parts:
     import torch
 
-    members = attributes(tensor) | {"requires_grad": tensor.requires_grad}
-    members["grad"] = tensor.grad if tensor.is_leaf else None
+    children = attributes(tensor) | {"requires_grad": tensor.requires_grad}
+    children["grad"] = tensor.grad if tensor.is_leaf else None
     text, data = f"{tensor.dtype} tensor of shape {tuple(tensor.shape)} on {tensor.device}", tensor.detach()
     if data.is_meta or not data.numel():
-        return holder(tensor, members)._replace(text=text)
+        return holder(tensor, children)._replace(text=text)
     memory = None
     if data.layout != torch.strided:
         data = data.to_sparse_coo().coalesce()
-        members["indices()"], data = data.indices().clone(), data.values()
+        children["indices()"], data = data.indices().clone(), data.values()
     elif data.is_quantized:
         data = data.dequantize()
     else:
@@ -96,7 +97,7 @@ def _tensor(tensor: Any) -> Parts:
     except TypeError:  # NumPy lacks the small floats, all of which fit a float32.
         array = data.float().numpy()
     text += array_text(array).partition(str(array.shape))[2]
-    return holder(tensor, members)._replace(text=text, memory=memory)
+    return holder(tensor, children)._replace(text=text, memory=memory)
 
 
 def _array_at(tensor: Any) -> np.ndarray:
@@ -108,18 +109,18 @@ def _array_at(tensor: Any) -> np.ndarray:
 
 
 def _network(module: Any) -> Parts:
-    members: dict[str, Any] = attributes(module)
-    for table in ("_parameters", "_buffers", "_modules"):
-        members |= members.pop(table, {})
-    return holder(module, members)
+    children: dict[str, Any] = attributes(module)
+    for table in torch_internals.MODULE_TABLES:
+        children |= children.pop(table, {})
+    return holder(module, children)
 
 
 def _optimizer(optimizer: Any) -> Parts:
-    bookkeeping = ("_optimizer_", "_opt_called", "_warned", "_zero_grad_profile_name")
+    bookkeeping = (torch_internals.OPTIMIZER_HOOKS, *torch_internals.OPTIMIZER_NOTES)
     found = attributes(optimizer).items()
-    members = {name: member for name, member in found if name != "step" and not name.startswith(bookkeeping)}
-    members["defaults"] = {"differentiable": False} | optimizer.defaults  # Loading adds this one.
-    return holder(optimizer, members)
+    children = {name: child for name, child in found if name != "step" and not name.startswith(bookkeeping)}
+    children["defaults"] = {"differentiable": False} | optimizer.defaults  # Loading adds this one.
+    return holder(optimizer, children)
 
 
 def _bit_generator(generator: Any) -> Parts:
@@ -162,9 +163,9 @@ RULES: dict[tuple[str, str], Rule] = {
     ("torch", "Tensor"): _tensor,
     ("torch", "Module"): _network,
     ("torch", "Optimizer"): _optimizer,
-    ("torch", "_WrappedHook"): _by("hook", "with_module"),
-    ("torch", "Transform"): _without("_inv"),
-    ("torch", "_InverseTransform"): _by("_inv"),
+    ("torch", torch_internals.WRAPPED_HOOK): _by("hook", "with_module"),
+    ("torch", "Transform"): _without(torch_internals.INVERSE),
+    ("torch", torch_internals.INVERSE_TRANSFORM): _by(torch_internals.INVERSE),
     ("torch", "GradScaler"): lambda scaler: holder(scaler, {"state_dict()": scaler.state_dict()}),
     ("torch", "Generator"): lambda rng: holder(rng, {"get_state()": rng.get_state()}),
     ("torch", "SummaryWriter"): lambda writer: holder(writer, {"log_dir": os.path.realpath(writer.log_dir)}),

@@ -29,9 +29,9 @@ class Parts(NamedTuple):
     """A value, taken apart one level deep."""
 
     text: str
-    """The value without its members. Equal values have equal texts, in any process."""
+    """The value without its children. Equal values have equal texts, in any process."""
 
-    members: Mapping[str, object] = {}
+    children: Mapping[str, object] = {}
     """By the step that leads to each, such as `.name` or `[0]`."""
 
     mutable: bool = True
@@ -50,7 +50,7 @@ def digest(data: bytes | bytearray) -> str:
 
 
 def scalar_text(value: object) -> str | None:
-    """Every bit of a value that has no members and never changes. None for any other."""
+    """Every bit of a value that has no children and never changes. None for any other."""
     if type(value) is float and value != value:
         return f"nan ({struct.pack('>d', value).hex()})"
     if isinstance(value, str | bytes) and len(value) > LONG:
@@ -91,16 +91,16 @@ def attributes(value: object) -> dict[str, object]:
             if isinstance(slot, types.MemberDescriptorType):
                 with contextlib.suppress(AttributeError):
                     found[name] = slot.__get__(value)
-    return {name: member for name, member in found.items() if name not in caches}
+    return {name: child for name, child in found.items() if name not in caches}
 
 
-def dotted(members: Mapping[str, object]) -> dict[str, object]:
+def dotted(children: Mapping[str, object]) -> dict[str, object]:
     """In alphabetical order with private names last, since a load may set attributes in any order."""
-    return {f".{name}": members[name] for name in sorted(members, key=lambda name: (str(name)[:1] == "_", str(name)))}
+    return {f".{name}": children[name] for name in sorted(children, key=lambda name: (str(name)[:1] == "_", str(name)))}
 
 
-def holder(value: object, members: Mapping[str, object], mutable: bool = True) -> Parts:
-    return Parts(f"a {type(value).__name__}", dotted(members), mutable)
+def holder(value: object, children: Mapping[str, object], mutable: bool = True) -> Parts:
+    return Parts(f"a {type(value).__name__}", dotted(children), mutable)
 
 
 def array_text(array: np.ndarray) -> str:
@@ -156,10 +156,10 @@ def _array(array: np.ndarray) -> Parts:
     plain = np.asarray(array)
     if plain.dtype.hasobject:
         return Parts(f"object array of shape {plain.shape}", {".tolist()": plain.tolist()})
-    members = {".mask": np.ma.getmaskarray(array).copy()} if hasattr(array, "mask") else {}
+    children = {".mask": np.ma.getmaskarray(array).copy()} if hasattr(array, "mask") else {}
     if library_of(type(array)) != "numpy":
-        members |= dotted(attributes(array))  # type: ignore[arg-type]
-    return Parts(array_text(plain), members, memory=plain)
+        children |= dotted(attributes(array))  # type: ignore[arg-type]
+    return Parts(array_text(plain), children, memory=plain)
 
 
 def _extras(container: object) -> dict[str, object]:
@@ -171,42 +171,42 @@ def _extras(container: object) -> dict[str, object]:
 def _mapping(mapping: Mapping[object, object], ignore: frozenset[str]) -> Parts:
     if len(mapping) == 3 and all(key in mapping for key in "rlt"):  # An episode's return, length and seconds.
         ignore |= {"t"}
-    members: dict[str, object] = {}
+    children: dict[str, object] = {}
     for index, (key, item) in enumerate(dict.items(mapping) if isinstance(mapping, dict) else mapping.items()):
         if (text := plain_text(key)) is None:
-            members[f"[key {index}]"], members[f".keys()[{index}]"] = item, key
+            children[f"[key {index}]"], children[f".keys()[{index}]"] = item, key
         elif not (isinstance(key, str) and key in ignore):
-            members[f"[{text}]"] = item
-    order = {".keys()": ", ".join(step[1:-1] for step in members if step[0] == "[")}  # Loops follow it.
-    return Parts(f"a {type(mapping).__name__}", members | _extras(mapping) | order)
+            children[f"[{text}]"] = item
+    order = {".keys()": ", ".join(step[1:-1] for step in children if step[0] == "[")}  # Loops follow it.
+    return Parts(f"a {type(mapping).__name__}", children | _extras(mapping) | order)
 
 
 def _sequence(items: list[object] | tuple[object, ...] | collections.deque[object]) -> Parts:
     text = f"a {type(items).__name__} of {len(items)}"
     if isinstance(items, collections.deque):
         text += f" with maxlen {items.maxlen}"
-    members: dict[str, object] = {}
+    children: dict[str, object] = {}
     if len(items) > LONG and all(scalar_text(item) is not None for item in items):
         running = xxhash.xxh3_64()
         for item in items:
             running.update(f"{scalar_text(item)},".encode())
         text += f" ({running.hexdigest()})"
     elif isinstance(items, tuple) and hasattr(items, "_fields"):
-        members = {f".{name}": item for name, item in zip(items._fields, items, strict=False)}
+        children = {f".{name}": item for name, item in zip(items._fields, items, strict=False)}
     else:
-        members = {f"[{index}]": item for index, item in enumerate(items)}
-    return Parts(text, members | _extras(items), mutable=not isinstance(items, tuple))
+        children = {f"[{index}]": item for index, item in enumerate(items)}
+    return Parts(text, children | _extras(items), mutable=not isinstance(items, tuple))
 
 
 def _function(function: types.FunctionType) -> Parts:
     """What a function at the top of a module holds belongs to the program, and not to the experiment."""
-    members: dict[str, object] = {}
+    children: dict[str, object] = {}
     if "<" in function.__qualname__:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The variable has no value yet.
-                members[name] = cell.cell_contents
-        members |= vars(function) | {"__defaults__": function.__defaults__, "__kwdefaults__": function.__kwdefaults__}
-    return Parts(f"the function {function.__name__}", dotted(members), mutable=False)
+                children[name] = cell.cell_contents
+        children |= vars(function) | {"__defaults__": function.__defaults__, "__kwdefaults__": function.__kwdefaults__}
+    return Parts(f"the function {function.__name__}", dotted(children), mutable=False)
 
 
 def _file(file: io.IOBase) -> Parts:
@@ -224,7 +224,7 @@ def _file(file: io.IOBase) -> Parts:
 
 
 def _object(value: object) -> Parts:
-    cls, members = type(value), attributes(value)
+    cls, children = type(value), attributes(value)
     is_in_c = not cls.__flags__ & HEAP_TYPE or cls.__flags__ & IMMUTABLE_TYPE
     shows_nothing = not (cls.__dictoffset__ or hasattr(cls, "__slots__"))
     if is_in_c or shows_nothing:
@@ -233,11 +233,11 @@ def _object(value: object) -> Parts:
             reduced = value.__reduce_ex__(4)
             if isinstance(reduced, tuple):
                 _, args, state, items, pairs, *_ = (*reduced, None, None, None)
-                is_known = isinstance(state, dict) and state.keys() <= members.keys()
-                members["__reduce__()"] = args, None if is_known else state, list(items or ()), list(pairs or ())
+                is_known = isinstance(state, dict) and state.keys() <= children.keys()
+                children["__reduce__()"] = args, None if is_known else state, list(items or ()), list(pairs or ())
         compared_by_value = cls.__hash__ is not None and cls.__eq__ is not object.__eq__
-        return holder(value, members, mutable=not compared_by_value)
+        return holder(value, children, mutable=not compared_by_value)
     if library_of(cls) == "rlframe" and "__getstate__" in vars(cls):
         state = value.__getstate__()  # It may keep state outside its attributes, as a native batch does.
-        members |= {name: state[name] for name in members.keys() & state.keys()}  # type: ignore[attr-defined, index]
-    return holder(value, members)
+        children |= {name: state[name] for name in children.keys() & state.keys()}  # type: ignore[attr-defined, index]
+    return holder(value, children)

@@ -1,4 +1,7 @@
-"""A record of all that an object holds, by path, which another process can compare with its own."""
+"""A record of all that an object holds, by path, which another process can compare with its own.
+
+It does not use `graph.walk`: a check that shared the leaves and the parts of saving would share its blind spots.
+"""
 
 import collections
 import contextlib
@@ -81,10 +84,10 @@ class Walk:
             self._arrays.append((path, found.memory))
         if method := _own_saving_method(type(value)):  # type: ignore[arg-type]
             self.snapshot.saved_by[path] = method
-        for step, member in found.members.items():
+        for step, child in found.children.items():
             if not (step[0] == "." and step[1:] in self._ignore):
                 queue = self._arguments if step[1:] in (ARGS, KWARGS) else self._waiting
-                queue.append((_shortened(path + step), member))
+                queue.append((_shortened(path + step), child))
 
     def _parts(self, path: str, value: object) -> parts.Parts:
         if rule := rule_for(type(value)):  # type: ignore[arg-type]
@@ -100,8 +103,8 @@ class Walk:
         def label(item: object) -> str:
             if id(item) in self._seen:
                 return self._seen[id(item)][0]
-            members = item if isinstance(item, tuple) else parts.dotted(parts.attributes(item)).values()
-            inner = (label(m) if isinstance(item, tuple) else parts.plain_text(m) for m in members)
+            children = item if isinstance(item, tuple) else parts.dotted(parts.attributes(item)).values()
+            inner = (label(c) if isinstance(item, tuple) else parts.plain_text(c) for c in children)
             return parts.plain_text(item) or f"{type(item).__name__}{list(inner)}"
 
         self._waiting.append((_shortened(f"{path}.sorted()"), sorted(items, key=label)))

@@ -174,7 +174,7 @@ def test_a_write_that_fails_midway_leaves_the_folder_as_it_was():
     assert (files(), rl.load("run").n) == (before, 3)
 
 
-def test_an_unpicklable_member_leaves_the_folder_as_it_was():
+def test_an_unpicklable_attribute_leaves_the_folder_as_it_was():
     run = saved_run()
     before = files()
     run.values += 1
@@ -200,7 +200,7 @@ def test_any_one_damaged_file_costs_at_most_the_newest_checkpoint(damage, keep):
             assert run.n == (3 if path.name == "checkpoint-000004.rlf" and keep > 1 else 4)
             assert (run.values == values[run.n]).all()
             expected = saved_run(1, keep=keep)
-        with warnings.catch_warnings(action="error"):  # That save has mended the folder.
+        with warnings.catch_warnings(action="error"):  # That save has repaired the folder.
             assert (rl.load("run").values == expected.values).all()
             assert path.name == "best.rlf" or (rl.load("run/best.rlf").values == values[1]).all()
 
@@ -275,7 +275,7 @@ def test_a_folder_of_the_first_format_goes_on_and_is_protected():
     assert sum("more" in run for run in loaded) == 3
 
 
-def test_saves_find_and_mend_rot_that_leaves_sizes_and_times_alone(monkeypatch, caplog):
+def test_saves_find_and_repair_rot_that_leaves_sizes_and_times_alone(monkeypatch, caplog):
     monkeypatch.setattr(store, "_stamp", lambda shelf, name: os.path.exists(shelf.path(name)))
     checkpoints, values = rl.Checkpointer("run"), np.random.rand(20, MIB)
     shutil.copy(checkpoints.save(values), "run/best.rlf")

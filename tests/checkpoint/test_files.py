@@ -117,7 +117,7 @@ def test_the_global_random_state_is_restored_only_on_request():
     assert (np.random.randn(3).tolist(), random.random()) == expected
 
 
-def test_a_failed_save_names_the_member_and_keeps_the_old_file():
+def test_a_failed_save_names_the_attribute_and_keeps_the_old_file():
     rl.save(1, "deep/folder/a.rlf")
     with socket.socket() as client, pytest.raises(rl.SaveError, match=r"dict\['x'\]\.clients\[0\] \(socket\.socket\)"):
         rl.save({"x": types.SimpleNamespace(clients=[client])}, "deep/folder/a.rlf")

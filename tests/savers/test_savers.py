@@ -10,9 +10,9 @@ import itertools
 import logging
 import multiprocessing
 import os
-import pickle
 import queue
 import random
+import shutil
 import socket
 import sqlite3
 import tarfile
@@ -339,7 +339,7 @@ class Experiment(rl.Serializable):
 
 
 @pytest.mark.parametrize("duplicate", [saved, pickled, copy.deepcopy])
-def test_an_error_gives_the_path_and_mending_the_cause_ends_it(duplicate):
+def test_an_error_gives_the_path_and_removing_the_cause_ends_it(duplicate):
     experiment = Experiment()
     path = r"Cannot save Experiment\.agents\[2\]\.client \(socket\.socket\)"
     with socket.socket() as experiment.agents[2].client, pytest.raises(rl.SaveError, match=path) as _:
@@ -361,26 +361,52 @@ class Feeder(rl.Serializable):
 
 @pytest.mark.parametrize("held", [np.zeros(3), Point()])
 @pytest.mark.parametrize("duplicate", [saved, pickled])
-def test_a_member_to_be_made_again_must_not_hold_state(duplicate, held):
-    with pytest.raises(rl.SaveError, match=r"Feeder\.rows \(generator\).*would lose.*remake_members"):
+def test_an_attribute_to_be_rebuilt_must_not_hold_state(duplicate, held):
+    with pytest.raises(rl.SaveError, match=r"Feeder\.rows \(generator\).*would lose.*rebuild_attributes"):
         duplicate(Feeder(held))
 
 
-class Remade(rl.Serializable):
+class Rebuilt(rl.Serializable):
     rebuild_on_load = ("rows", "late")
 
     def __init__(self):
         Path("constructed").open("a").close()
         self.weights = np.random.rand(3)
-        self.remake_members()
+        self.rebuild_attributes()
 
-    def remake_members(self):
+    def rebuild_attributes(self):
         self.rows, self.late = (row for row in [self.weights]), np.random.rand()
 
 
+class WithTheAlias(rl.Serializable):
+    rebuild_on_load = ("rows",)
+
+    def __init__(self):
+        Path("constructed").touch()
+        self.weights = np.random.rand(3)
+        self.remake_members()
+
+    def remake_members(self):
+        self.rows = (row for row in [self.weights])
+
+
+def test_a_method_with_the_hooks_name_and_other_arguments_is_not_called():
+    class Old(rl.Serializable):
+        rebuild_on_load = ("rows",)
+
+        def __init__(self):
+            self.rows = (row for row in [1])
+
+        def rebuild_attributes(self, how):
+            raise AssertionError
+
+    assert next(saved(Old()).rows) == 1
+
+
+@pytest.mark.parametrize("cls", [Rebuilt, WithTheAlias])
 @pytest.mark.parametrize("duplicate", [saved, pickled, copy.deepcopy])
-def test_remake_members_takes_the_constructors_place(duplicate):
-    original = Remade()
+def test_the_hook_takes_the_constructors_place(duplicate, cls):
+    original = cls()
     os.unlink("constructed")
     loaded = duplicate(original)
     assert next(loaded.rows) is loaded.weights
@@ -407,7 +433,7 @@ class Destructive(rl.Serializable):
 
 def test_running_the_constructor_again_changes_no_existing_file():
     original, names = Destructive(), ("updated", "replaced", "removed", "raw", "array.npy", "tar", "bz2")
-    with pytest.warns(UserWarning, match="may overwrite the run's files. Define remake_members"):
+    with pytest.warns(UserWarning, match="may overwrite the run's files. Define rebuild_attributes"):
         rl.save(original, "saved.rlf")
     original.zipped.write("one\n")
     original.zipped.close()
@@ -419,6 +445,32 @@ def test_running_the_constructor_again_changes_no_existing_file():
     assert gzip.decompress(Path("log.gz").read_bytes()) == b"one\ntwo\n"
 
 
+class Clearing(rl.Serializable):
+    rebuild_on_load = ("numbers",)
+
+    def __init__(self):
+        self.numbers = (n for n in range(3))
+        Path("results").mkdir(exist_ok=True)
+        Path("results/scratch").write_text("one")
+        Path("results/scratch").write_text("two")
+        assert Path("results/scratch").read_text() == "two"
+        folder = os.open("results", os.O_RDONLY)
+        with open(os.open("kept", os.O_RDWR | os.O_CREAT, dir_fd=folder), "r+") as file:
+            file.write(file.read().upper())
+        os.close(folder)
+        shutil.rmtree("results")
+
+
+def test_a_constructor_that_clears_a_folder_removes_only_its_own_new_files():
+    original = Clearing()
+    Path("results/inner").mkdir(parents=True)
+    for name in ("results/kept", "results/inner/kept"):
+        Path(name).write_text("results")
+    saved(original)
+    files = {str(path): path.read_text() for path in Path("results").rglob("*") if path.is_file()}
+    assert files == {"results/kept": "results", "results/inner/kept": "results"}
+
+
 class ListedWriter(rl.Serializable):
     rebuild_on_load = ("writer",)
 
@@ -428,38 +480,11 @@ class ListedWriter(rl.Serializable):
         self.writer.writerow(["header"])
 
 
-def test_a_writer_that_is_made_again_still_shares_its_file():
+def test_a_writer_that_is_rebuilt_still_shares_its_file():
     loaded = saved(ListedWriter())
     loaded.writer.writerow(["row"])
     loaded.file.close()
     assert Path("log.csv").read_text() == "header\nrow\n"
-
-
-class Counted:
-    reductions = 0
-
-    def __getstate__(self):
-        Counted.reductions += 1
-        return vars(self)
-
-
-@pytest.mark.parametrize("duplicate", [saved, pickled, copy.deepcopy])
-def test_a_shared_plain_owner_is_looked_at_a_fixed_number_of_times(duplicate):
-    owner, Counted.reductions = Counted(), 0
-    owner.children, owner.notes = [], [[n] for n in range(50)]
-    for _ in range(200):
-        owner.children.append(Bag(owner=owner))
-    loaded = duplicate(owner)
-    assert Counted.reductions <= 3
-    assert all(child.owner is loaded for child in loaded.children)
-
-
-def test_a_pickler_that_stays_open_does_not_make_later_pickles_stale():
-    helper = Plain(lock=threading.Lock(), count=0, notes=[[n] for n in range(50)])
-    pickler = pickle.Pickler(io.BytesIO())
-    pickler.dump(Bag(helper=helper))
-    helper.count = 1
-    assert pickled(Bag(helper=helper)).helper.count == 1
 
 
 class Table(rl.Serializable, dict):

@@ -190,7 +190,7 @@ def test_files_being_read_closed_files_and_standard_streams():
         assert (loaded.reading.read(), loaded.closed.closed, loaded.out) == (b"cdef", True, sys.stdout)
 
 
-def test_a_member_that_the_constructor_made_is_rebuilt_with_one_warning():
+def test_an_attribute_that_the_constructor_made_is_rebuilt_with_one_warning():
     client = Client(Counter())
     started(client.env)
     client.calls = 7
@@ -218,7 +218,7 @@ def test_rebuilding_leaves_the_constructors_files_alone():
 
 
 @pytest.mark.parametrize("name", ["later", "brand_new"])
-def test_an_unpicklable_member_added_later_is_named(name):
+def test_an_unpicklable_attribute_added_later_is_named(name):
     client = QuietClient()
     with socket.socket() as connection:
         setattr(client, name, connection)

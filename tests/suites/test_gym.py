@@ -121,7 +121,7 @@ def test_an_env_with_a_handle_is_replayed_verified_or_registered():
         pickled(started(rl.GymEnv(Remembers()), 20))
 
 
-def test_a_member_that_pickles_incompletely_is_caught():
+def test_an_attribute_that_pickles_incompletely_is_caught():
     env = started(rl.GymEnv(Custom()))
     env.env.part = Lossy()
     env.env.part.value = 3

@@ -13,6 +13,7 @@ from rlframe.physics import models, savers, state
 from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.rendering import gl
 from rlframe.rendering.scene import Renderer
+from rlframe.savers.control_suite import EPISODE_COUNTERS
 from rlframe.serializable import Serializable, lend
 from rlframe.serializable.table import Reduction
 
@@ -78,7 +79,7 @@ class SuiteTask(Serializable):
             "edits": models.find_edits(model, self._pristine),
             "physics": state.capture(model, env.physics.data.ptr),
             "task_attributes": vars(env.task),
-            "counters": {"_step_count": env._step_count, "_reset_next_step": env._reset_next_step},
+            "counters": {name: getattr(env, name) for name in EPISODE_COUNTERS},
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:

@@ -1,4 +1,7 @@
-"""A digest of what an object holds, whatever its own pickling says. It tells a restored env from the saved one."""
+"""A digest of what an object holds, whatever its own pickling says. It tells a restored env from the saved one.
+
+Saved files hold these digests, so the order in which `_parts` reads an object must never change.
+"""
 
 import collections
 import random
@@ -10,6 +13,7 @@ import numpy as np
 import xxhash
 
 from rlframe.savers.random_streams import is_global_generator
+from rlframe.serializable import graph
 
 SCALARS = (types.NoneType, int, float, complex, str, bytes, np.generic)
 OPAQUE = ("gymnasium", "gym", "mujoco", "rlframe", "logging", "threading")  # Saved by other means, or not state.
@@ -45,16 +49,18 @@ def _digest(parts: Iterator[bytes]) -> str:
 
 def same_data(a: Any, b: Any) -> bool:
     """Whether both are made of numbers, text, arrays and containers alone, and are equal."""
-    return _is_data(a, set()) and _is_data(b, set()) and fingerprint(a) == fingerprint(b)
+    return _is_data(a) and _is_data(b) and fingerprint(a) == fingerprint(b)
 
 
-def _is_data(value: Any, seen: set[int]) -> bool:
-    if type(value) not in (list, tuple, dict):
-        return isinstance(value, SCALARS) or (type(value) is np.ndarray and not value.dtype.hasobject)
-    if id(value) in seen:
-        return True
-    seen.add(id(value))
-    return all(_is_data(item, seen) for item in _contents(value))
+def _is_data(value: object) -> bool:
+    def items(part: Any) -> list[object]:
+        return [*part, *part.values()] if type(part) is dict else part if type(part) in (list, tuple) else []
+
+    def is_plain(item: Any) -> bool:
+        is_numbers = type(item) is np.ndarray and not item.dtype.hasobject
+        return is_numbers or isinstance(item, SCALARS) or type(item) in (list, tuple, dict)
+
+    return all(is_plain(item) for part in graph.walk([value], items) for item in items(part))
 
 
 def _parts(value: Any, seen: dict[int, Any], left_out: tuple[type, ...] = ()) -> Iterator[bytes]:

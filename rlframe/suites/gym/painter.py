@@ -1,6 +1,5 @@
 """Drawing a gym env, whichever `render_mode` it was made with."""
 
-import copy
 import os
 from typing import Any
 
@@ -10,7 +9,7 @@ from rlframe.core.checks import Array
 from rlframe.core.extras import require
 from rlframe.rendering import RenderError
 from rlframe.rendering.scene import Renderer
-from rlframe.suites.gym import camera, saving
+from rlframe.suites.gym import camera, internals, saving
 
 # Without the second, pygame takes over SIGTERM.
 PYGAME_SETTINGS = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "SDL_NO_SIGNAL_HANDLERS": "1", "SDL_AUDIODRIVER": "dummy"}
@@ -44,7 +43,7 @@ class Painter:
     def _draw_mujoco(self, env: Any, options: dict[str, Any]) -> Array:
         if self.renderer is None or self.renderer.model is not env.model:
             self.renderer = Renderer(env.model)
-            for flag, value in getattr(getattr(env, "mujoco_renderer", None), "_vopt", {}).items():
+            for flag, value in internals.visual_flags(env).items():
                 self.renderer.options.flags[flag] = value
         named = getattr(env, "camera_name", None) or getattr(env, "camera_id", None)
         view = camera.chosen_camera(env) or (None if named == -1 else named)
@@ -56,7 +55,7 @@ class Painter:
             self.twin = object.__new__(type(self.base))
         own = {name: value for name, value in vars(self.twin).items() if saving.is_display_object(value)}
         vars(self.twin).update(saving.attributes(self.base), **own, render_mode="rgb_array")
-        vars(self.twin)["_np_random"] = copy.deepcopy(self.base._np_random)
+        internals.copy_generator(self.base, self.twin)
         if "particles" in vars(self.twin):
             self.twin.particles = []
         return self.twin

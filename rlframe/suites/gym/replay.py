@@ -6,6 +6,7 @@ from typing import Any
 
 from rlframe.core.randomness import global_state_kept
 from rlframe.serializable.table import CONTAINERS
+from rlframe.suites.gym import internals
 from rlframe.suites.gym.fingerprint import fingerprint
 
 
@@ -43,7 +44,7 @@ class Journal:
         return [(type(value), type(value) in CONTAINERS and bool(value)) for value in vars(self.env).values()]
 
     def reset(self, **arguments: Any) -> Any:
-        _renew_box2d_world(self.env)
+        internals.renew_box2d_world(self.env)
         _ = self.env.np_random  # It is made on first use, from the system's entropy.
         self.start, self.reset_arguments = self.capture_start(self.env), copy.deepcopy(arguments)
         self.resets += 1
@@ -73,11 +74,3 @@ class Journal:
             for action in actions:
                 self.step(action)
         return bool(self.outcome == outcome)
-
-
-def _renew_box2d_world(env: Any) -> None:
-    """A Box2D world remembers earlier episodes, in the order of its contacts. A replay could not know those."""
-    world: Any = vars(env).get("world")
-    if type(world).__name__ == "b2World" and hasattr(env, "_destroy"):
-        env._destroy()
-        env.world = type(world)(gravity=tuple(world.gravity))

@@ -19,10 +19,10 @@ from rlframe.physics import models
 from rlframe.physics.mjcf import read_model
 from rlframe.physics.simulation import Simulation
 from rlframe.serializable import SaveError
+from rlframe.serializable.search import NEEDS_SAVER, UNSAVABLE, Purpose, Search
 from rlframe.serializable.stand_ins import SavesItself
-from rlframe.serializable.survey import NEEDS_SAVER, UNSAVABLE, Purpose, Survey
 from rlframe.serializable.table import Reduction, blank_object, by_attributes, lender_of, saves, set_attributes
-from rlframe.suites.gym import camera
+from rlframe.suites.gym import camera, internals
 from rlframe.suites.gym.fingerprint import same_data
 from rlframe.suites.gym.replay import Journal
 
@@ -119,7 +119,7 @@ def _simulation(base: Any) -> Simulation | None:
 
 def copy_gym_env(env: Any) -> Any:
     """An exact copy, which `deepcopy` alone would not give."""
-    return copy.deepcopy(Survey(Purpose.COPYING).portable(env))
+    return copy.deepcopy(Search(Purpose.COPYING).portable(env))
 
 
 def attributes(layer: Any) -> dict[str, Any]:
@@ -129,8 +129,8 @@ def attributes(layer: Any) -> dict[str, Any]:
         found[name] = None
         if name not in found.get(FIELDS, found):  # Some envs ask hasattr(self, "screen").
             del found[name]
-    if "_viewers" in found:
-        found.update(viewer=None, _viewers={})
+    if internals.VIEWERS in found:
+        found.update({"viewer": None, internals.VIEWERS: {}})
     return found
 
 
@@ -142,8 +142,8 @@ def is_display_object(value: Any) -> bool:
 
 def split(layer: Any) -> tuple[dict[str, Any], list[str]]:
     """The attributes that can be saved, and the names of the others."""
-    survey, found = Survey(Purpose.CONSTRUCTING, [layer]), attributes(layer)
-    handles = [name for name, value in found.items() if survey.flags(value) & UNSAVABLE]
+    search, found = Search(Purpose.CONSTRUCTING, [layer]), attributes(layer)
+    handles = [name for name, value in found.items() if search.flags(value) & UNSAVABLE]
     return {name: value for name, value in found.items() if name not in handles}, handles
 
 
@@ -156,11 +156,11 @@ def _episode_start(base: Any) -> dict[str, Any] | None:
     journal.note_search(found_handles=bool(handles))
     if not handles and journal.resets:
         return None  # The first reset may make handles, so that one is always kept.
-    survey = Survey(Purpose.COPYING, [base])
+    search = Search(Purpose.COPYING, [base])
     fixed = ("spec", "observation_space", "action_space")
 
     def is_data(value: object) -> bool:
-        return not (isinstance(value, types.ModuleType) or is_gym_env(value) or survey.flags(value) & NEEDS_SAVER)
+        return not (isinstance(value, types.ModuleType) or is_gym_env(value) or search.flags(value) & NEEDS_SAVER)
 
     return copy.deepcopy({name: v for name, v in plain.items() if name not in fixed and is_data(v)}, {id(base): base})
 
@@ -221,9 +221,7 @@ def _reduce_journaled(base: Any, journal: Journal) -> Reduction:
 
 
 def _arguments(env: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    if hasattr(env, "_ezpickle_args"):
-        return env._ezpickle_args, env._ezpickle_kwargs
-    return (), dict(getattr(vars(env).get("spec"), "kwargs", {}))
+    return internals.recorded_arguments(env) or ((), dict(getattr(vars(env).get("spec"), "kwargs", {})))
 
 
 def _constructed(cls: type, arguments: tuple[tuple[Any, ...], dict[str, Any]]) -> Any:
@@ -261,6 +259,6 @@ def saved_replayed_gym_env(cls: type, arguments: Any, plain: dict[str, Any], epi
             f"Cannot restore {cls.__name__}.{', '.join(split(env)[1])}, which cannot be pickled: replaying the episode "
             f"gave results that differ from the saved ones. {ADVICE}"
         )
-    # What the replay has made again stays, since handles may share it: CarRacing's tiles recolour its road.
+    # What the replay has rebuilt stays, since handles may share it: CarRacing's tiles recolour its road.
     vars(env).update({name: value for name, value in plain.items() if not same_data(vars(env).get(name, env), value)})
     return env

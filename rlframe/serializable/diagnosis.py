@@ -1,6 +1,5 @@
 """After a save has failed: the path from the saved object to the value that it failed on."""
 
-import collections
 import pickle
 import types
 from collections.abc import Iterable, Iterator
@@ -8,9 +7,8 @@ from typing import Any, NamedTuple
 
 from rlframe.serializable import arguments, graph, table
 from rlframe.serializable.errors import SaveError, kind_of
+from rlframe.serializable.search import Purpose, SearchProtocol
 from rlframe.serializable.stand_ins import SavesItself, StandIn
-from rlframe.serializable.survey import Asking, Purpose
-from rlframe.serializable.table import ATOMS, CONTAINERS
 
 RECORDED = ("__args", "__kwargs", arguments.ARGS, arguments.KWARGS)
 
@@ -22,58 +20,53 @@ class _Place(NamedTuple):
     owner: object = None  # The nearest Serializable, and its attribute that the path goes through.
     attribute: str = ""
 
+    def inside(self, label: graph.Label, part: object) -> "_Place":
+        if label is None or not self.exact or isinstance(self.value, type | types.FunctionType):
+            return _Place(part, self.path, False, self.owner, self.attribute)
+        owner = (self.value, str(label[1])) if isinstance(self.value, SavesItself) else (self.owner, self.attribute)
+        return _Place(part, self.path + label[0].format(label[1]), True, *owner)
 
-def find(root: object, state: dict[str, object] | None = None, cure: str | None = None) -> SaveError | None:
+
+def find_error(root: object, state: dict[str, object] | None = None, cure: str | None = None) -> SaveError | None:
     """The error for the nearest part of `root` that cannot be saved. With `state`, only that is looked at.
 
     `cure` takes the place of the usual advice.
     """
-    asking, seen = Asking.for_purpose(Purpose.SAVING), {id(root): root}
-    queue, in_arguments = collections.deque([_Place(root, "")]), collections.deque[_Place]()
-    while queue or in_arguments:
-        place = (queue or in_arguments).popleft()
-        try:
-            if state is not None and place.value is root:
-                found: Iterable[tuple[graph.Label, object]] = [((graph.ATTRIBUTE, k), v) for k, v in state.items()]
+    protocol = SearchProtocol(Purpose.SAVING)
+    starts = [_Place(root, "")]  # Constructors' arguments follow: a value is better known by an attribute.
+    places: dict[int, _Place] = {}
+    seen: dict[int, object] = {}
+
+    def parts(value: object) -> Iterator[object]:
+        place = places[id(value)]
+        given = (None, (), state) if state is not None and value is root else None
+        for label, part in graph.saved_parts(table.padded(given)) if given else _saved_parts(value, protocol):
+            if label and label[1] in RECORDED and isinstance(value, SavesItself):
+                named = arguments.named(value)
+                starts.extend(_Place(v, f"{place.path}(argument {name or '*args'})", owner=value) for name, v in named)
             else:
-                found = list(_parts(place.value, asking))
-        except Exception as error:
-            return _refusal(root, place, error, cure)
-        for label, part in found:
-            if label and label[1] in RECORDED and isinstance(place.value, SavesItself):
-                in_arguments.extend(_arguments(place) if not any(p.owner is place.value for p in in_arguments) else ())
-            elif type(part) not in ATOMS and seen.setdefault(id(part), place) is place:
-                seen[id(part)] = part
-                queue.append(_inside(place, label, part))
+                places.setdefault(id(part), place.inside(label, part))
+                yield part
+
+    for start in starts:
+        if id(start.value) not in seen and not graph.is_leaf(start.value):
+            places[id(start.value)] = place = start
+            try:
+                for value in graph.walk(start.value, parts, seen):
+                    place = places[id(value)]
+            except Exception as error:
+                return _refusal(root, place, error, cure)
     return None
 
 
-def _parts(value: Any, asking: Asking) -> Iterator[tuple[graph.Label, object]]:
-    if type(value) in CONTAINERS:
+def _saved_parts(value: Any, protocol: SearchProtocol) -> Iterable[tuple[graph.Label, object]]:
+    if type(value) in table.CONTAINERS:
         return graph.contents(value)
     if isinstance(value, StandIn) or graph.is_bulk_data(value):
-        return iter(())
-    if isinstance(value, type):
-        members = vars(value) if value.__module__ == "__main__" else {}
-        return ((None, part) for name, part in members.items() if name != "_abc_impl")  # cloudpickle leaves that out.
+        return ()
     saver = table.saver_for(value)
-    reduction: object = saver.reduce(value) if saver else None
-    if reduction is None:
-        reduction = value.__reduce_ex__(asking) if isinstance(value, SavesItself) else graph.own_reduction(value)
-    return graph.parts(graph.listed(reduction)) if isinstance(reduction, tuple) else iter(())
-
-
-def _inside(place: _Place, label: graph.Label, part: object) -> _Place:
-    if label is None or not place.exact or isinstance(place.value, types.FunctionType):
-        return place._replace(value=part, exact=False)
-    if isinstance(place.value, SavesItself):
-        place = place._replace(owner=place.value, attribute=str(label[1]))
-    return place._replace(value=part, path=place.path + label[0].format(label[1]))
-
-
-def _arguments(place: _Place) -> list[_Place]:
-    found = arguments.named(place.value)
-    return [_Place(value, f"{place.path}(argument {name or '*args'})", owner=place.value) for name, value in found]
+    reduction = graph.listed(saver and saver.reduce(value)) or graph.own_reduction(value, protocol)
+    return graph.saved_parts(reduction) if reduction else ()
 
 
 def _refusal(root: object, place: _Place, error: Exception, cure: str | None) -> SaveError:
@@ -108,6 +101,6 @@ def _cure(place: _Place) -> str:
     if not place.attribute:
         return f"Leave it out in its holder's __getstate__, or {saver}."
     return (
-        f"The constructor did not put it into {type(place.owner).__name__}.{place.attribute}, so it cannot be made "
-        f"again. Create it in __init__, leave it out in __getstate__, or {saver}."
+        f"The constructor did not put it into {type(place.owner).__name__}.{place.attribute}, so it cannot be "
+        f"rebuilt. Create it in __init__, leave it out in __getstate__, or {saver}."
     )

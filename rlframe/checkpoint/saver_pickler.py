@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 from rlframe.serializable import table
 from rlframe.serializable.graph import FunctionPickler
+from rlframe.serializable.search import Purpose, SearchProtocol
 from rlframe.serializable.stand_ins import SavesItself, StandIn
-from rlframe.serializable.survey import Asking, Purpose
 
 
 class Writable(Protocol):
@@ -28,7 +28,7 @@ class SaverPickler(FunctionPickler):
     def __init__(self, file: Writable, **options: object) -> None:
         super().__init__(file, protocol=5, **options)
         self.met: dict[int, object] = {}
-        self._asking = Asking.for_purpose(Purpose.SAVING)
+        self._protocol = SearchProtocol(Purpose.SAVING)
 
     def reducer_override(self, obj: Any) -> Any:
         if issubclass(type(obj), StandIn):
@@ -39,5 +39,5 @@ class SaverPickler(FunctionPickler):
                 return reduction
         if issubclass(type(obj), SavesItself):
             self.met[id(obj)] = obj
-            return obj.__reduce_ex__(self._asking)
+            return obj.__reduce_ex__(self._protocol)
         return super().reducer_override(obj)
