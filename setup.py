@@ -41,6 +41,7 @@ setup(
     package_dir={"rlframe": "rlframe", "rlframe.assets": "assets"},
     package_data={"rlframe": ["py.typed"], "rlframe.assets": ["*.xml"]},
     install_requires=[
+        "beautifulsoup4>=4.13",  # It decodes users' files
         "cloudpickle>=3.0",
         "gymnasium>=1.1",
         "imageio>=2.31",  # Gymnasium's MuJoCo tasks import it

@@ -1,9 +1,10 @@
 """The text and the tags of an XML file, read as leniently as MuJoCo reads them."""
 
-import codecs
 import html
 import re
 from pathlib import Path
+
+from rlframe.core.text import decoded
 
 MAX_XML_BYTES = 32 << 20  # One XML file.
 
@@ -15,7 +16,6 @@ TAG = re.compile(
 )
 ATTRIBUTE = re.compile(r"""([\w:.-]+)\s*=\s*("[^"]*"|'[^']*')""")
 _DECLARATION = re.compile(r"\A(\s*)<\?xml.*?\?>", re.DOTALL)
-_DECLARED_ENCODING = re.compile(rb"""\A\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.-]+)["']""")
 _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d+|#x[0-9a-fA-F]+);")
 
 
@@ -24,16 +24,7 @@ def read_text(path: Path) -> str:
     size = path.stat().st_size
     if size > MAX_XML_BYTES:
         raise ValueError(f"{path} has {size} bytes, and the limit for an MJCF file is {MAX_XML_BYTES >> 20} MiB")
-    raw = path.read_bytes()
-    encoding = _encoding(raw)
-    try:
-        return raw.decode(encoding).lstrip("\ufeff")
-    except LookupError:
-        raise ValueError(f"{path} declares the unknown encoding {encoding!r}: save it as UTF-8") from None
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8":  # Saved by a Windows editor, which does not update the declaration.
-            return raw.decode("cp1252", errors="replace")
-        raise ValueError(f"{path} is not valid {encoding} ({error.reason} at byte {error.start})") from None
+    return decoded(path.read_bytes()).lstrip("\ufeff")
 
 
 def elements(xml: str) -> list[tuple[str, dict[str, str], int]]:
@@ -57,16 +48,3 @@ def root_tag(xml: str) -> str | None:
 def plain(xml: str) -> str:
     """`xml` with Unix line ends and without its declaration, which may name another encoding than UTF-8."""
     return _DECLARATION.sub(r"\1", xml.replace("\r\n", "\n").replace("\r", "\n"))
-
-
-def _encoding(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in raw[:2]:
-        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    declared = _DECLARED_ENCODING.match(raw)
-    name = declared[1].decode().lower() if declared else "utf-8"
-    # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-    return "utf-8" if name.startswith(("utf", "us-ascii", "ascii")) else name

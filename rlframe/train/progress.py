@@ -1,15 +1,16 @@
 """Writing a run's progress.csv, and reading curves from it or a log, even after a spreadsheet has been at it."""
 
-import codecs
+import contextlib
 import csv
 import io
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from rlframe.checkpoint import atomic
+from rlframe.core.text import decoded
 
 FILE_NAME = "progress.csv"
 COLUMNS = ("iteration", "env_steps", "mean_return", "std_return", "mean_length", "seconds")
@@ -30,7 +31,9 @@ def read_curve(path: Path, x: str = STEPS, y: str = RETURN) -> tuple[list[float]
 
     Rows that lack either are left out. So are those in which either is not finite, with a warning.
     """
-    rows, delimiter = _table(path, x, y)
+    text = decoded(path.read_bytes()).replace("\0", "").rstrip("\x1a")
+    with _cells_up_to(len(text)):  # Another column may hold long text.
+        rows, delimiter = _table(path, text, x, y)
     rows = [(line, pair) for line, pair in rows if all(pair)]
     while len(rows) > 1 and path.name == FILE_NAME and rows[0][1][1] == "nan":  # No episode had ended yet.
         del rows[0]
@@ -56,22 +59,21 @@ def _column(path: Path, column: str, cells: list[tuple[int, str]], delimiter: st
     return _numbers(path, column, cells, lambda _: mark)
 
 
-def _text(path: Path) -> str:
-    raw = path.read_bytes()
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if b"\0" in raw[:2]:
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le", errors="replace")
+@contextlib.contextmanager
+def _cells_up_to(length: int) -> Iterator[None]:
+    """The `csv` module has one limit for the whole process."""
+    before = csv.field_size_limit(max(csv.field_size_limit(), length))
     try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+        yield
+    finally:
+        csv.field_size_limit(before)
 
 
-def _table(path: Path, x: str, y: str) -> tuple[list[tuple[int, tuple[str, str]]], str]:
-    """The two cells of each data row, with its line number, and the delimiter that gave them."""
-    text = _text(path).replace("\0", "").rstrip("\x1a")
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # Another column may hold long text.
+def _table(path: Path, text: str, x: str, y: str) -> tuple[list[tuple[int, tuple[str, str]]], str]:
+    """The two cells of each data row, with its line number, and the delimiter that gave them.
+
+    That is the one with which a row names both columns. `csv.Sniffer` is misled by titles and by decimal commas.
+    """
     for delimiter in DELIMITERS:
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=delimiter != "\t")
         header: list[str] = []

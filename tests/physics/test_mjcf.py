@@ -23,6 +23,11 @@ SPELLINGS = {
     "utf-16 without a mark": XML.encode("utf-16-be"),
     "latin-1": DECLARED.format("ISO-8859-1").encode("latin-1"),
     "undeclared windows-1252": XML.encode("cp1252"),
+    "utf-32": XML.encode("utf-32"),
+    "big-endian with a mark": ("\ufeff" + XML).encode("utf-16-be"),
+    "declared but not utf-16": DECLARED.format("UTF-16").encode(),
+    "the same, a byte longer": (DECLARED.format("UTF-16") + "\n").encode(),
+    "declared but not utf-8": DECLARED.format("UTF-8").encode("cp1252"),
     "blank line first": ("\n  \n" + DECLARED.format("utf-8")).encode(),
     "comments": f'<!-- a -- <include file="no.xml"/> -->\n{XML}<!-- </mujoco> -->'.encode(),
 }
@@ -42,6 +47,13 @@ def test_every_spelling_gives_the_same_robot(content):
     assert env.model.body(4).name == "pied gauché"
     assert_identical(play(started(env), 10), play(started(rl.HopperEnv(seed=0)), 10))
     assert rl.EnvBatcher(rl.HopperEnv, (), {"file_path": path}).reset().shape == (1, 20)
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("windows-1251", "нога"), ("shift_jis", "足首"), ("gbk", "目录")])
+def test_a_declared_encoding_is_believed(encoding, name):
+    """The last name's bytes are valid UTF-8 too."""
+    Path("robot.xml").write_bytes(DECLARED.format(encoding).replace("pied gauché", name).encode(encoding))
+    assert rl.HopperEnv(file_path=Path("robot.xml").absolute()).model.body(4).name == name
 
 
 def test_includes_and_meshes_in_subfolders_travel_in_the_pickle():
