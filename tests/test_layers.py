@@ -1,4 +1,4 @@
-"""The direction of imports, and that no package reaches into another's private names."""
+"""The direction of imports, that they form no circle, and that no package reaches into another's private names."""
 
 import ast
 import re
@@ -12,6 +12,12 @@ NOT_TRESPASSES = {
     *(("engine", "_space_rng"), ("engine", "_attributes")),  # What MujocoEnv, which is the engine's, inherits.
     *(("savers", "_lock"), ("suites", "_np_random")),  # Of other libraries' objects.
 }
+COPYABLE = {"rlframe.train.ppo"}  # Written as a user's file would be, and imported only after all else.
+KNOWN_CIRCLES = [
+    {"rlframe.batch.batcher", "rlframe.batch.chosen"},
+    {"rlframe.engine.crowd", "rlframe.engine.together"},
+    {"rlframe.physics.native", "rlframe.physics.rows"},
+]
 
 
 def layers():
@@ -22,6 +28,10 @@ def layers():
 
 def package_of(path):
     return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+
+
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
 
 
 def imports(path):
@@ -39,10 +49,43 @@ def test_a_package_imports_only_from_its_own_row_and_those_above_and_nothing_pri
     depth = layers()
     for path in FILES:
         for top, *rest in imports(path) if package_of(path) == package else ():
-            # ppo.py is written as a user's file would be, and is imported only after all else.
-            if top == "rlframe" and rest and rest[0] != package and path.name != "ppo.py":
+            if top == "rlframe" and rest and rest[0] != package and module_of(path) not in COPYABLE:
                 assert depth.get(rest[0], depth["cli"]) <= depth[package], (path, rest)
                 assert not any(re.match("_[^_]", name) for name in rest), (path, rest)
+
+
+def import_graph():
+    """The modules that each module imports: at its top, in a function, or only for a type checker."""
+    paths = {module_of(path): path for path in FILES}
+    graph = {}
+    for module, path in paths.items():
+        sources = {".".join(parts if ".".join(parts) in paths else parts[:-1]) for parts in imports(path)}
+        graph[module] = (sources & paths.keys()) - {module} - ({"rlframe"} if module in COPYABLE else set())
+    return graph
+
+
+def circles(graph):
+    """Each largest set of modules that all lead to each other."""
+    reached = {}
+    for start in graph:
+        reached[start], waiting = set(), [start]
+        while waiting:
+            waiting += (new := graph[waiting.pop()] - reached[start])
+            reached[start] |= new
+    return {frozenset(other for other in reached[start] if start in reached[other]) for start in graph} - {frozenset()}
+
+
+def test_imports_form_no_circle():
+    assert [sorted(circle) for circle in circles(import_graph()) if circle not in KNOWN_CIRCLES] == []
+
+
+def test_a_long_circle_is_found():
+    assert circles({"a": {"b"}, "b": {"c"}, "c": {"a", "d"}, "d": set(), "e": {"a"}}) == {frozenset("abc")}
+
+
+def test_of_training_only_a_copyable_trainer_imports_the_top_package():
+    importers = [module for module, sources in import_graph().items() if "rlframe" in sources]
+    assert [module for module in importers if module.startswith("rlframe.train")] == []
 
 
 def test_private_attributes_are_used_only_by_their_own_package_or_by_subclasses():

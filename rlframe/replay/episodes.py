@@ -2,19 +2,27 @@
 
 import collections
 import weakref
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
+from rlframe.core.checks import Array
 from rlframe.env.protocols import Path
+from rlframe.replay.chain import ObservationChain
 from rlframe.serializable import Serializable
 
-if TYPE_CHECKING:
-    from rlframe.replay.buffer import SimpleReplayBuffer
+
+class EpisodeSource(Protocol):
+    """What a reader needs of a buffer."""
+
+    _chain: ObservationChain
+    _episode_readers: "weakref.WeakSet[EpisodeReader] | None"
+
+    def _episode_path(self, numbers: Array) -> Path: ...
 
 
 class EpisodeReader(Serializable):
     """Gives the episodes that `buffer` held when this was made, and copies each only when it must."""
 
-    def __init__(self, buffer: "SimpleReplayBuffer") -> None:
+    def __init__(self, buffer: EpisodeSource) -> None:
         self.buffer = buffer
         self.unread = collections.deque(buffer._chain.episodes())  # The numbers of each one's transitions.
         self.rescued = collections.deque[Path]()
