@@ -26,10 +26,10 @@ def iteration_costs():
         search.iterate()
     policy = search.policy(search.weights + 0.025 * np.random.default_rng(0).standard_normal((120, 8, 125)))
     summary = functools.partial(summarize, search.spec.observation_space)
-    exploring, episodes = seconds(lambda: search.explorers.rollout(policy, summarize=summary))
-    evaluating, _ = seconds(lambda: search.evaluators.rollout(search.policy(), summarize=summary))
+    exploring, episodes = seconds(lambda: search.training_batch.rollout(policy, summarize=summary))
+    evaluating, _ = seconds(lambda: search.evaluation_batch.rollout(search.policy(), summarize=summary))
     packing, request = seconds(lambda: dumps(policy))
-    snapshot = dumps(search.explorers._backend.groups()[0])
+    snapshot = dumps(search.training_batch._backend.groups()[0])
     unpacking, _ = seconds(lambda: pickle.loads(snapshot))
     with tempfile.TemporaryDirectory(dir=".") as folder, rlframe.Checkpointer(folder) as checkpoints:
         saving, _ = seconds(lambda: checkpoints.save(search))

@@ -139,6 +139,7 @@ def test_a_golden_run_of_the_trainer_goes_on():
 @pytest.mark.heavy
 def test_a_golden_ppo_goes_on():
     for ppo, weights in values("ppo"):
+        assert ppo.explorers is ppo.training_batch is ppo.env.unwrapped
         ppo.iterate()
         assert_close([value.numpy() for value in ppo.actor.state_dict().values()], weights, 1e-4)
 

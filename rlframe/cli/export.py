@@ -43,7 +43,7 @@ def run(given: argparse.Namespace) -> int:
 
 
 def _normalises_observations(trainer: runs.Trainer) -> bool:
-    with contextlib.closing(trainer.explorers.get_env(0)) as env:
+    with contextlib.closing(runs.training_batch(trainer).get_env(0)) as env:
         for layer in layers(env):
             if isinstance(layer, Normalizer) and isinstance(layer.observation_space, Box):
                 ones = np.ones(layer.observation_space.shape)

@@ -53,7 +53,7 @@ class Watched(ProxyEnv):
 
 def run(given: argparse.Namespace) -> int:
     with runs.opened(given.dir) as trainer:
-        batch = getattr(trainer, "evaluators", trainer.explorers)
+        batch = runs.evaluation_batch(trainer)
         env, policy, horizon = batch.get_env(0), trainer.policy(), batch.horizon
     if isinstance(env, V5Env) and env.camera_id is None and mujoco.mj_name2id(env.model, CAMERA, "track") >= 0:
         env.camera_name = env.camera_name or "track"  # Gymnasium's view stays behind.

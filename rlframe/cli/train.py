@@ -135,7 +135,7 @@ def _resumed(trainer: Trainer, given: argparse.Namespace, imported: str | None) 
             if (saved := saved_texts.get(name)) != text:
                 held = f"{name}={saved}" if saved else f"no {name}"
                 raise ValueError(f"{given.dir} holds a run with {held}: for {name}={text}, use another --dir")
-    trainer.explorers.set_backend(given.backend, given.workers)
+    runs.training_batch(trainer).set_backend(given.backend, given.workers)
     usual = vars(runs.SETTINGS[algo].for_task(task))
     own = {name: value for name, value in vars(trainer.settings).items() if value != usual[name]}
     pairs = [*manifest.texts(own).items(), *manifest.texts(trainer.env_kwargs).items()]

@@ -17,7 +17,17 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from rlframe import Box, Discrete, EnvSpec, PPOSettings, RunningMeanVar, RunningNormalize, Serializable, make
+from rlframe import (
+    Box,
+    Discrete,
+    EnvBatcher,
+    EnvSpec,
+    PPOSettings,
+    RunningMeanVar,
+    RunningNormalize,
+    Serializable,
+    make,
+)
 
 EPISODES_IN_MEAN = 100
 FALLBACK_TIME_LIMIT = 500  # For a task that has none.
@@ -138,6 +148,7 @@ class PPO(Serializable):
 
     Attributes:
         settings: The `PPOSettings` in use.
+        training_batch: The envs, inside the wrapper that scales their rewards.
         env_steps: The number of env steps so far.
         progress: A dict for each iteration, with the keys `iteration`, `env_steps`, `mean_return`, `std_return`,
             `mean_length` and `seconds`. Returns and lengths are those of the last 100 training episodes, and are `nan`
@@ -158,10 +169,10 @@ class PPO(Serializable):
         self.settings = PPOSettings.for_task(task, settings)
         env_seed, torch_seed = np.random.default_rng(seed).integers(2**63, size=2).tolist()
         keywords: dict[str, Any] = {"env_kwargs": self.env_kwargs, "backend": backend, "workers": workers}
-        self.explorers = make(task, self.settings.members, seed=env_seed, auto_reset=True, **keywords)
-        self.explorers.max_path_length = self.explorers.horizon or FALLBACK_TIME_LIMIT
-        self.env = RunningNormalize(self.explorers, obs=False, gamma=self.settings.gamma)  # Scales the rewards.
-        self.spec = self.explorers.spec
+        self.training_batch = make(task, self.settings.members, seed=env_seed, auto_reset=True, **keywords)
+        self.training_batch.max_path_length = self.training_batch.horizon or FALLBACK_TIME_LIMIT
+        self.env = RunningNormalize(self.training_batch, obs=False, gamma=self.settings.gamma)  # Scales the rewards.
+        self.spec = self.training_batch.spec
         self.observed = RunningMeanVar(shape=self.spec.observation_space.flat_dim)
         self.observations = self._flat(self.env.reset())
 
@@ -295,6 +306,23 @@ class PPO(Serializable):
         if not np.isfinite(rows).all():
             raise ValueError(f"The env gave an observation that is not finite in iteration {self.iteration + 1}")
         return rows
+
+    # The rest of this class serves the runs and programs of rlframe 1.1.0. A copy of this file can do without it.
+
+    state_version = 2
+
+    @staticmethod
+    def migrate_state(state: dict[str, Any], version: int) -> None:
+        state["training_batch"] = state.pop("explorers")
+
+    @property
+    def explorers(self) -> EnvBatcher:
+        """The former name of `training_batch`."""
+        return self.training_batch
+
+    @explorers.setter
+    def explorers(self, batch: EnvBatcher) -> None:
+        self.training_batch = batch
 
 
 @contextlib.contextmanager

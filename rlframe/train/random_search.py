@@ -42,10 +42,14 @@ class RandomSearch(Serializable):
 
     Attributes:
         settings: The `SearchSettings` in use.
+        training_batch: The envs that try the changed weights, two for each direction.
+        evaluation_batch: The envs that score the updated policy.
         env_steps: The number of env steps so far, including those of evaluation.
         progress: A dict for each iteration, with the keys `iteration`, `env_steps`, `mean_return`, `std_return`,
             `mean_length` and `seconds`. Returns and lengths are those of 8 episodes of the updated policy.
     """
+
+    state_version = 2
 
     def __init__(
         self,
@@ -64,19 +68,15 @@ class RandomSearch(Serializable):
         limit = time_limit_of(maker) or EPISODE_STEPS
         make_batch = functools.partial(EnvBatcher, maker, args, self.env_kwargs, max_path_length=limit)
         first, second = self.rng.integers(2**63, size=2)
-        self.explorers = make_batch(n=2 * self.settings.directions, seed=first, backend=backend, workers=workers)
-        self.evaluators = make_batch(n=EVALUATION_EPISODES, seed=second)
-        self.spec = self.explorers.spec
+        self.training_batch = make_batch(n=2 * self.settings.directions, seed=first, backend=backend, workers=workers)
+        self.evaluation_batch = make_batch(n=EVALUATION_EPISODES, seed=second)
+        self.spec = self.training_batch.spec
         self.weights = np.zeros((self.spec.action_space.flat_dim, self.spec.observation_space.flat_dim))
         self.observed = RunningMeanVar(shape=self.weights.shape[1])
         self.env_steps = 0
         self.seconds = 0.0
         self.progress: list[dict[str, float]] = []
         self.policy()  # Refuses an action space that it cannot serve.
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        vars(self).setdefault("env_kwargs", {})  # Format version 1 had none.
 
     @property
     def iteration(self) -> int:
@@ -86,7 +86,7 @@ class RandomSearch(Serializable):
     @property
     def out_of_budget(self) -> bool:
         """Whether one more iteration could take the run past its budget of env steps."""
-        most = (self.explorers.n + self.evaluators.n) * (step_limit(self.explorers, None) or 0)
+        most = (self.training_batch.n + self.evaluation_batch.n) * (step_limit(self.training_batch, None) or 0)
         return self.env_steps + most > self.settings.budget
 
     def policy(self, weights: Array | None = None) -> LinearPolicy:
@@ -108,7 +108,7 @@ class RandomSearch(Serializable):
         started, settings = time.perf_counter(), self.settings
         directions = self.rng.standard_normal((settings.directions, *self.weights.shape))
         explored = self._episodes(
-            self.explorers, self.weights + settings.noise * np.concatenate([directions, -directions])
+            self.training_batch, self.weights + settings.noise * np.concatenate([directions, -directions])
         )
 
         if not np.isfinite([episode.reward for episode in explored]).all():
@@ -121,7 +121,7 @@ class RandomSearch(Serializable):
         for episode in explored:
             self.observed.update_from_moments(episode.observation_mean, episode.observation_var, episode.length)
 
-        evaluated = self._episodes(self.evaluators, self.weights)
+        evaluated = self._episodes(self.evaluation_batch, self.weights)
         self.seconds += time.perf_counter() - started
         self.progress.append(
             {
@@ -136,8 +136,8 @@ class RandomSearch(Serializable):
 
     def close(self) -> None:
         """Close the envs, and end any workers. The search can still be saved."""
-        self.explorers.close()
-        self.evaluators.close()
+        self.training_batch.close()
+        self.evaluation_batch.close()
 
     def _episodes(self, batch: EnvBatcher, weights: Array) -> list["Episode"]:
         episodes = batch.rollout(
@@ -145,6 +145,29 @@ class RandomSearch(Serializable):
         )
         self.env_steps += sum(episode.length for episode in episodes)
         return episodes
+
+    @staticmethod
+    def migrate_state(state: dict[str, Any], version: int) -> None:
+        state.setdefault("env_kwargs", {})  # 1.0.0 had none.
+        state["training_batch"], state["evaluation_batch"] = state.pop("explorers"), state.pop("evaluators")
+
+    @property
+    def explorers(self) -> EnvBatcher:
+        """The former name of `training_batch`."""
+        return self.training_batch
+
+    @explorers.setter
+    def explorers(self, batch: EnvBatcher) -> None:
+        self.training_batch = batch
+
+    @property
+    def evaluators(self) -> EnvBatcher:
+        """The former name of `evaluation_batch`."""
+        return self.evaluation_batch
+
+    @evaluators.setter
+    def evaluators(self, batch: EnvBatcher) -> None:
+        self.evaluation_batch = batch
 
 
 class Episode(NamedTuple):

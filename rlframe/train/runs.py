@@ -31,7 +31,6 @@ class Trainer(Protocol):
     env_kwargs: dict[str, object]
     settings: Any
     spec: EnvSpec
-    explorers: EnvBatcher
     env_steps: int
     progress: list[dict[str, float]]
 
@@ -65,6 +64,17 @@ def algo_of(trainer: object) -> str | None:
     """The name of a trainer's algorithm. None for any other object."""
     names = (name for name, kind in SETTINGS.items() if isinstance(getattr(trainer, "settings", None), kind))
     return next(names, None) if hasattr(trainer, "iterate") else None
+
+
+def training_batch(trainer: Trainer) -> EnvBatcher:
+    """The envs that `trainer` learns from. A user's copy of a trainer of 1.1.0 has the former name."""
+    return getattr(trainer, "training_batch" if hasattr(trainer, "training_batch") else "explorers")
+
+
+def evaluation_batch(trainer: Trainer) -> EnvBatcher:
+    """The envs that score `trainer`'s policy. Not every trainer has separate ones."""
+    names = [name for name in ("evaluation_batch", "evaluators") if hasattr(trainer, name)]
+    return getattr(trainer, names[0]) if names else training_batch(trainer)
 
 
 def described(path: Path) -> Description:

@@ -1,4 +1,5 @@
 import csv
+import importlib
 import os
 import random
 import shutil
@@ -146,6 +147,8 @@ def test_plot_averages_the_seeds_of_each_task(reference, capsys):
         b"env_steps,mean_return\n1500,-2.5\n2000000,1234.125\n",
         "\ufeffsep=;\r\nenv_steps;mean_return\r\n;\r\n1500;-2,5\r\n\r\n2000000;1234,125\r\n;\r\n".encode(),
         "My run\nMean Return\tEnv steps\n1.234,125\t2.000.000\n\u22122,5\t1.500\n".encode("utf-16"),
+        "env_steps;mean_return;durée, s\n1500;-2,5;1\n2\xa0000\xa0000;1234,125;2\n".encode("cp1252"),
+        "env_steps,mean_return\n1500,-2.5\n2000000,1234.125\n".encode("utf-16-be"),
         b'env_steps,mean_return,\n"1,500","-2,5",\n2E+06,"1 234,125",\n',
     ],
 )
@@ -167,6 +170,39 @@ def test_a_table_that_went_through_a_spreadsheet_reads_the_same(content):
 def test_a_table_that_is_unclear_is_not_guessed_at(text, message):
     with pytest.raises(ValueError, match=message):
         progress.read_curve(Path(write_script(text, "progress.csv")))
+
+
+def test_a_long_cell_is_read_and_the_limit_of_csv_stays():
+    limit = csv.field_size_limit()
+    Path("progress.csv").write_text(f"env_steps,mean_return,note\n1,2.5,{'x' * (limit + 1)}\n")
+    assert progress.read_curve(Path("progress.csv")) == ([1], [2.5])
+    assert csv.field_size_limit() == limit
+
+
+def test_an_empty_table_gives_only_its_error(caplog):
+    Path("progress.csv").touch()
+    with pytest.raises(ValueError, match="no header"):
+        progress.read_curve(Path("progress.csv"))
+    assert caplog.records == []
+
+
+def test_the_former_names_of_a_searchs_batches_are_read_and_assigned(reference):
+    search = rl.load(reference)
+    training, evaluation = search.training_batch, search.evaluation_batch
+    search.explorers, search.evaluators = search.evaluators, search.explorers
+    assert (search.training_batch, search.evaluation_batch) == (evaluation, training)
+
+
+def test_a_copied_trainer_with_the_former_names_is_played(capsys, monkeypatch):
+    source = Path(rl.train.random_search.__file__).read_text()
+    source = source[: source.index("    @staticmethod")] + source[source.index("class Episode") :]
+    source = source.replace("training_batch", "explorers").replace("evaluation_batch", "evaluators")
+    write_script(source, "copied_search.py")
+    monkeypatch.syspath_prepend(".")
+    with rl.Checkpointer("run") as checkpoints:
+        checkpoints.save(importlib.import_module("copied_search").RandomSearch("hopper"))
+    assert main(["play", "run", "--episodes", "1"]) == 0
+    assert "mean return" in capsys.readouterr().out
 
 
 def test_the_version_is_printed(capsys):

@@ -40,7 +40,7 @@ def test_values_are_read_as_people_type_them(text, value):
 def test_choices_reach_the_env_the_algorithm_and_the_manifest(capsys):
     assert train("run", "--env-arg", "alive_coeff=3", "--set", "step-size=1e-3", "--steps", "1e6") == 0
     search = rl.load("run")
-    assert {*search.explorers.get_attr("alive_coeff"), *search.evaluators.get_attr("alive_coeff")} == {3}
+    assert {*search.training_batch.get_attr("alive_coeff"), *search.evaluation_batch.get_attr("alive_coeff")} == {3}
     assert (search.settings.step_size, search.settings.budget, search.settings.shift) == (1e-3, 1_000_000, 1)
     capsys.readouterr()
     main(["inspect", "run", "--json"])

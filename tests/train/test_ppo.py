@@ -100,7 +100,7 @@ def test_the_mean_return_is_raw_and_of_the_last_hundred_episodes():
     assert np.isnan(ppo.progress[0]["mean_return"])
     assert (ppo.env_steps, ppo.progress[-1]["mean_length"]) == (800, 5)
     assert ppo.progress[-1]["mean_return"] == 5 * np.arange(31, 81).mean()
-    assert ppo.explorers.get_attr("given_n") == [9, 9]
+    assert ppo.training_batch.get_attr("given_n") == [9, 9]
     with pytest.raises(RuntimeError, match="800 steps is used up"):
         ppo.iterate()
 
