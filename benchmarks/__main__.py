@@ -5,11 +5,12 @@ import platform
 import subprocess
 import sys
 
-from benchmarks import checkpoints, cluster, hooks, replay, sampling, scaling, standard, training
+from benchmarks import calls, checkpoints, cluster, hooks, replay, sampling, scaling, standard, training
 from rlframe.core import machine
 
 BENCHMARKS = {
     "v5": standard.against_envpool,
+    "v5-1024": standard.many_against_envpool,
     "v5-vector": standard.against_sync_vector_env,
     "v5-single": standard.single_envs,
     "ppo": training.against_sb3,
@@ -20,6 +21,9 @@ BENCHMARKS = {
     "wrappers": sampling.wrappers,
     "single": sampling.single_envs,
     "hooks": hooks.rough_ants,
+    "short-episodes": hooks.short_episodes,
+    "set-env": hooks.state_into_members,
+    "calls": calls.per_step,
     "attributes": hooks.attributes,
     "serial-share": hooks.share_on_one_core,
     "meshes": hooks.large_model,
@@ -29,6 +33,7 @@ BENCHMARKS = {
     "pickle": checkpoints.one_ant,
     "checkpoint": checkpoints.full_buffer,
     "members": scaling.members,
+    "memory": scaling.memory_per_member,
     "rows": scaling.rows,
     "cluster": cluster.iteration_costs,
 }

@@ -5,6 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import mujoco.batch
 import numpy as np
 
 import rlframe
@@ -31,6 +32,56 @@ def rough_ants():
     )
     table(["RoughAnt", "Ant", "ratio"], [[rough, plain, rough / plain]])
     verdict("Ratio", rough / plain, at_most=1.25)
+
+
+def with_random_masses(robot):
+    class Randomised(robot):
+        batched = True
+        per_member_model = ("body_mass",)
+
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.masses = self.model.body_mass.copy()
+
+        def new_episode(self, rng):
+            self.model.body_mass[:] = self.masses * rng.uniform(0.8, 1.2)
+
+    return Randomised
+
+
+def short_episodes():
+    """masses drawn anew for each episode, against the plain task; 256 members, episodes of at most 12 steps"""
+    rows = []
+    for robot in (rlframe.HopperEnv, rlframe.AntEnv):
+        actions = actions_for(robot, 48, MEMBERS)
+        batches = [batch_of(task, MEMBERS, max_path_length=12) for task in (with_random_masses(robot), robot)]
+        randomised, plain = medians(*(timed(batch.step, actions, MEMBERS) for batch in batches), rounds=7)
+        rows.append([name_of(robot), randomised, plain, randomised / plain])
+    table(["task", "randomised", "plain", "ratio"], rows)
+    verdict("Greatest ratio", max(row[3] for row in rows), at_most=1.75)
+
+
+def state_into_members():
+    """microseconds for set_env into 256 ants, against writing that state into a bare mujoco.batch"""
+    batch, actions = ants(rlframe.AntEnv), actions_for(rlframe.AntEnv, 10, MEMBERS)
+    for action in actions:
+        batch.step(action)
+    env = batch.get_env(0)
+    bare = mujoco.batch.Batch(env.model, MEMBERS, WORKERS)
+    state = np.empty(mujoco.mj_stateSize(env.model, mujoco.mjtState.mjSTATE_INTEGRATION))
+
+    def write(env):
+        mujoco.mj_getState(env.model, env.data, state, mujoco.mjtState.mjSTATE_INTEGRATION)
+        bare.state[:] = state
+
+    def write_and_forward(env):
+        write(env)
+        bare.forward(None, mujoco.mjtStage.mjSTAGE_VEL)
+
+    ours, written, forwarded = medians(*(timed(work, [env] * 20) for work in (batch.set_env, write, write_and_forward)))
+    rows = [["the write", written, ours / written], ["the write and derived fields", forwarded, ours / forwarded]]
+    table(["mujoco.batch does", "set_env", "mujoco.batch", "ratio"], [[name, ours, *rest] for name, *rest in rows])
+    verdict("Ratio to the write", ours / written, at_most=3)
 
 
 def attributes():

@@ -25,9 +25,9 @@ def actions_for(robot, *shape):
     return np.random.default_rng(0).uniform(space.low, space.high, (*shape, *space.shape))
 
 
-def batch_of(robot, n=MEMBERS, **options):
+def batch_of(robot, n=MEMBERS, max_path_length=peers.EPISODE_STEPS, **options):
     batch = rlframe.EnvBatcher(
-        robot, n=n, seed=0, auto_reset=True, max_path_length=peers.EPISODE_STEPS, workers=WORKERS, **options
+        robot, n=n, seed=0, auto_reset=True, max_path_length=max_path_length, workers=WORKERS, **options
     )
     batch.reset()
     return batch

@@ -23,14 +23,23 @@ print((harness.memory() - before) / n / 1e3)
 """
 
 
+def resident_kb(robot, n):
+    return float(subprocess.check_output([sys.executable, "-c", RESIDENT, robot.__name__, str(n)]))
+
+
+def memory_per_member():
+    """resident kB per member of a batch of 4,096, each batch in a process of its own"""
+    robots = (rlframe.HopperEnv, rlframe.HalfCheetahEnv, rlframe.AntEnv)
+    table(["task", "kB per member"], [[sampling.name_of(robot), resident_kb(robot, 4096)] for robot in robots])
+
+
 def members():
     """microseconds per env step, and resident kB per member in a process of its own"""
     rows = []
     for robot in (rlframe.HalfCheetahEnv, rlframe.AntEnv):
         work = [timed(sampling.batch_of(robot, n).step, sampling.actions_for(robot, STEPS, n), n) for n in SIZES]
         for n, microseconds in zip(SIZES, medians(*work, rounds=5), strict=True):
-            resident = float(subprocess.check_output([sys.executable, "-c", RESIDENT, robot.__name__, str(n)]))
-            rows.append([sampling.name_of(robot), n, microseconds, resident])
+            rows.append([sampling.name_of(robot), n, microseconds, resident_kb(robot, n)])
     table(["task", "members", "µs per step", "kB per member"], rows)
 
 

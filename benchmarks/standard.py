@@ -26,17 +26,29 @@ def report(peer, rows, at_least):
 
 def against_envpool():
     """64 members on 2 threads, against EnvPool's v5 tasks"""
+    rows = _beside_envpool(MEMBERS, STEPS, ROUNDS)
+    report("EnvPool", rows, 1.7)
+    verdict("Least", min(theirs / ours for _, ours, theirs in rows), at_least=1.4)
+
+
+def many_against_envpool():
+    """1,024 members on 2 threads, against EnvPool's v5 tasks"""
+    rows = _beside_envpool(1024, steps=20, rounds=5)
+    table(["task", "rlframe", "EnvPool", "ratio"], [[task, ours, theirs, theirs / ours] for task, ours, theirs in rows])
+    print(f"Geometric mean: {geometric_mean(theirs / ours for _, ours, theirs in rows):.2f}")
+
+
+def _beside_envpool(n, steps, rounds):
     import envpool
 
     rows = []
     for task in TASKS:
-        ours = rlframe.make(task, MEMBERS, seed=0, auto_reset=True, workers=WORKERS)
-        pool = envpool.make_gymnasium(task, num_envs=MEMBERS, num_threads=WORKERS)
+        ours = rlframe.make(task, n, seed=0, auto_reset=True, workers=WORKERS)
+        pool = envpool.make_gymnasium(task, num_envs=n, num_threads=WORKERS)
         ours.reset(), pool.reset()
-        actions = actions_for(task, STEPS, MEMBERS)
-        rows.append([task, *medians(*(timed(env.step, actions, MEMBERS) for env in (ours, pool)), rounds=ROUNDS)])
-    report("EnvPool", rows, 1.5)
-    verdict("Least", min(theirs / ours for _, ours, theirs in rows), at_least=1.1)
+        actions = actions_for(task, steps, n)
+        rows.append([task, *medians(*(timed(env.step, actions, n) for env in (ours, pool)), rounds=rounds)])
+    return rows
 
 
 def against_sync_vector_env():
@@ -62,4 +74,5 @@ def single_envs():
     for task in TASKS:
         steppers = stepper(rlframe.make(task, seed=0), slice(2, 3)), stepper(gymnasium.make(task), slice(2, 4))
         rows.append([task, *medians(*(timed(step, actions_for(task, 400)) for step in steppers), rounds=ROUNDS)])
-    report("Gymnasium", rows, 1.2)
+    report("Gymnasium", rows, 1.3)
+    verdict("Least", min(theirs / ours for _, ours, theirs in rows), at_least=1.1)
