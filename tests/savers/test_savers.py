@@ -258,7 +258,8 @@ def test_a_view_into_a_simulation_stays_one_only_if_that_is_saved_too():
     loaded.data.qpos[2], own.opt.gravity[2] = 7, 8
     assert (view[0], gravity[2]) == (7, 8)
     assert_identical(saved(env.data.qpos), env.data.qpos)
-    assert os.path.getsize("saved.rlf") < 12_000
+    rl.save(env.data.qpos.copy(), "copy.rlf")  # Both files have the global random states, PyTorch's if it is imported.
+    assert os.path.getsize("saved.rlf") < os.path.getsize("copy.rlf") + 100
     assert b"<mujoco" not in Path("saved.rlf").read_bytes()
 
 
