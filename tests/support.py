@@ -19,10 +19,10 @@ TEST_FOLDERS = sorted({path.parent for path in TESTS.glob("**/test_*.py")})
 
 
 def child_environment(**changes):
-    """Children import the test modules, and pick their OpenGL backend for themselves. None unsets a variable."""
+    """Children import this tree and its tests, and pick their own OpenGL backend. None unsets a variable."""
     environment = {
         **os.environ,
-        "PYTHONPATH": os.pathsep.join(map(str, TEST_FOLDERS)),
+        "PYTHONPATH": os.pathsep.join(map(str, [ROOT, *TEST_FOLDERS])),
         "PYOPENGL_PLATFORM": None,
         **changes,
     }
