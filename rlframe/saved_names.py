@@ -21,6 +21,7 @@ from rlframe.core.extras import require
 from rlframe.core.randomness import GlobalStream
 from rlframe.engine.crowd import Crowd
 from rlframe.env.base import SpaceProperty
+from rlframe.env.clock import Clock
 from rlframe.physics.mjcf import ModelSource
 from rlframe.physics.native import NativePhysics
 from rlframe.physics.savers import DeferredRenderer, saved_data, saved_element, saved_view
@@ -42,7 +43,7 @@ from rlframe.suites.gym.recording import EpisodeRecorder
 from rlframe.suites.gym.saving import saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env
 
 SAVED = (
-    *(Crowd, saved_spec),
+    *(Crowd, saved_spec, Clock),
     *(SerializableBase, Recorder, Unsaved, blank_object, pad_rows, standard_stream, set_attributes),
     *(saved_array, saved_source, control_suite.fill_physics),
     *(files.reopen_file, files.csv_writer, threads.new_lock, threads.put_all, tools.progress_bar),

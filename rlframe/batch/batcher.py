@@ -15,7 +15,7 @@ from rlframe.batch.members import Members, active_actions, widened
 from rlframe.batch.recipe import Recipe, member_seeds, seed_among
 from rlframe.core import trees
 from rlframe.core.aliases import AnyEnv, AnySeed, Integer
-from rlframe.core.checks import Array, any_true, count, optional_count, row_mask
+from rlframe.core.checks import Array, MemberIndexError, any_true, count, optional_count, row_mask
 from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
 from rlframe.env import clock, policies
@@ -67,6 +67,8 @@ class EnvBatcher(Env):
     such as PyTorch's global generator, or use objects that a worker only has a copy of.
     """
 
+    state_version = 2
+    _moves_own_clock = True
     _transient = ("_placed", "_local", "_everyone", "_unfinished")
     _placed = False  # False after a load: the members are in this process, until they are first used.
     _local: Members | None = None  # The group, if there is one alone and it is in this process.
@@ -103,9 +105,14 @@ class EnvBatcher(Env):
         self._describe(first.env)
         self._use(*placement.launch(recipe, first, backend, self._workers))
         self._dones = np.ones(self.n, bool)
-        self._steps = np.zeros(self.n, int)
+        self._rlframe_clock = clock.Clock(self.n)
         self._ending: Array | None = None
         self._zero_observation: Tree = None  # One row. None while the batch needs a reset.
+
+    @staticmethod
+    def migrate_state(state: dict[str, Any], version: int) -> None:
+        state[clock.ATTRIBUTE] = clock.Clock(state["n"])
+        state[clock.ATTRIBUTE].set(state.pop("_steps"))
 
     def _describe(self, member: Any) -> None:
         for name in SPACES:
@@ -195,7 +202,8 @@ class EnvBatcher(Env):
         with self._all_or_none("reset"):
             observations = trees.concatenate(self._run_with_keywords("reset", ids, arguments))
             self._zero_observation = trees.zeros_like(trees.take(observations, slice(1)))
-            self._dones, self._steps, self._ending = np.zeros(self.n, bool), np.zeros(self.n, int), None
+            self._dones, self._ending = np.zeros(self.n, bool), None
+            self._rlframe_clock.set(0)
         return observations
 
     def restart(self, mask: ArrayLike, **kwargs: object) -> Tree:
@@ -213,7 +221,8 @@ class EnvBatcher(Env):
         arguments = self._checked_keywords(ids, kwargs)
         with self._all_or_none("restart"):
             parts = self._run_with_keywords("reset", ids, arguments)
-            self._dones[ids], self._steps[ids] = False, 0
+            self._dones[ids] = False
+            self._rlframe_clock.set(0, ids)
             if self._ending is not None:
                 self._ending[ids] = False
         first = trees.concatenate(parts) if parts else trees.take(self._zero_observation, slice(0))
@@ -243,7 +252,7 @@ class EnvBatcher(Env):
             self._running()
         ids = (~self._dones).nonzero()[0] if any_true(self._dones) else self._everyone
         actions = active_actions(self.action_space, actions, ids, n)
-        steps, ending = self._steps + 1, self._ending
+        steps, ending = self._rlframe_clock.ages + 1, self._ending
         if self.max_path_length is not None and any_true(late := clock.time_is_up(steps, self.max_path_length)):
             ending = late if ending is None else late | ending
         if ending is not None:
@@ -261,7 +270,8 @@ class EnvBatcher(Env):
             steps[dones] = 0
             if not self.auto_reset:
                 own["_dones"] = dones.copy()
-        own["_steps"], own["_ending"], own["_unfinished"] = steps, None, None
+        self._rlframe_clock.set(steps)
+        own["_ending"], own["_unfinished"] = None, None
         return result
 
     def _advance(self, ids: Array, actions: Tree, ending: Array | None) -> Step:
@@ -309,7 +319,7 @@ class EnvBatcher(Env):
             return None
         if self.auto_reset:
             return self.restart(mask)
-        self._steps[mask] = 0
+        self._rlframe_clock.ages[mask] = 0
         self._dones |= mask
         return None
 
@@ -354,6 +364,7 @@ class EnvBatcher(Env):
             yield
         finally:
             self.auto_reset, self._dones, self._zero_observation = auto_reset, np.ones(self.n, bool), None
+            self._rlframe_clock.set(0)
 
     def reset_infos(self, mask: ArrayLike) -> Info:
         """Collect what some members report about their latest reset.
@@ -523,7 +534,3 @@ class EnvBatcher(Env):
 def _stopped_by(action: str, error: BaseException) -> str:
     first_line = str(error).partition("\n")[0]
     return f"its {action} was stopped by {type(error).__name__}" + (f" ({first_line})" if first_line else "")
-
-
-class MemberIndexError(IndexError, ValueError):
-    """No member has this index."""

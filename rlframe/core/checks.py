@@ -95,3 +95,46 @@ def row_mask(name: str, value: Any, n: int) -> Array:
     if mask.dtype != bool or mask.shape != (n,):
         raise ValueError(f"{name} must be {n} booleans, one per member, got {mask.dtype} of shape {mask.shape}")
     return mask
+
+
+class MemberIndexError(IndexError, ValueError):
+    """No member has this index."""
+
+
+def member_indices(members: object, n: int) -> Array:
+    """The sorted, distinct numbers of `members` among `n`: an index, several, a mask, or None for all."""
+    if members is None:
+        return np.arange(n)
+    expected = f"members must be an index from {-n} to {n - 1}, several of them, or {n} booleans"
+    given = _index_array(members)
+    if given.dtype == bool and given.shape == (n,):
+        return given.nonzero()[0]
+    if given.ndim > 1 or not _are_indices(given, n):
+        raise MemberIndexError(f"{expected}, got {members!r}")
+    return np.unique(given.astype(int) % n)
+
+
+def source_indices(sources: object, n: int) -> Array:
+    """`sources`, which has an index for each of `n` members, as a new array of numbers from 0."""
+    given = _index_array(sources)
+    if given.shape != (n,) or not _are_indices(given, n):
+        raise MemberIndexError(
+            f"sources must have an index from {-n} to {n - 1} for each of the {n} members, got {sources!r}"
+        )
+    return given.astype(int) % n
+
+
+def _index_array(value: Any) -> Array:
+    """`value` as an array. It holds objects if `value` is ragged, or mixes bools with numbers."""
+    if isinstance(value, list | tuple | set | frozenset):
+        value = list(value)
+        if len({isinstance(each, bool | np.bool_) for each in value}) > 1:
+            return np.asarray(None)
+    try:
+        return np.asarray(value)
+    except ValueError:
+        return np.asarray(None)
+
+
+def _are_indices(given: Array, n: int) -> bool:
+    return not given.size or (given.dtype.kind in "iu" and -n <= int(given.min()) and int(given.max()) < n)

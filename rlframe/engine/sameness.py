@@ -9,6 +9,7 @@ import numpy as np
 
 from rlframe.checkpoint.pickling import dumps
 from rlframe.engine.plan import Plan
+from rlframe.env import clock
 from rlframe.env.base import SPACES
 from rlframe.physics import models, savers
 from rlframe.physics.protocol import NotNative
@@ -17,7 +18,7 @@ from rlframe.spaces import Space
 
 OWN_TO_EACH = frozenset(
     {"rng", "_space_rng", "_member_counter", "_sim", "_divergences", arguments.ARGS, arguments.KWARGS}
-    | {"_members", "_engine_plan", "_window", "_view", "_last_position"}
+    | {"_members", "_engine_plan", "_window", "_view", "_last_position", clock.ATTRIBUTE}
 )
 _ABSENT = object()
 

@@ -10,6 +10,8 @@ from rlframe.core.aliases import Action, AnyEnv, AnySeed, Integer, Observation, 
 from rlframe.core.checks import Array
 from rlframe.core.randomness import derive_rng, make_rng, overwrite_rng
 from rlframe.core.trees import Info
+from rlframe.env import attributes, clock
+from rlframe.env.clock import TRUNCATED as TRUNCATED
 from rlframe.rendering.window import Window
 from rlframe.serializable import Serializable, SerializableBase
 from rlframe.spaces import Space
@@ -25,7 +27,6 @@ if TYPE_CHECKING:  # Type variables have defaults from Python 3.13 on. Type chec
 else:
     Reward, Done = TypeVar("Reward", covariant=True), TypeVar("Done", covariant=True)
 
-TRUNCATED = "TimeLimit.truncated"
 SPACES = ("observation_space", "action_space")
 
 
@@ -163,12 +164,17 @@ class Env(SerializableBase):
     _cloned_as_argument = True
     _transient: ClassVar[tuple[str, ...]] = ("_window",)
     _window: Window | None = None
+    _rlframe_clock: Any = (0, 0)  # See clock.py.
+    _moves_own_clock: ClassVar[bool] = False  # True where `step` and `reset` do so themselves, as in a batch.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         for name in SPACES:
             if type(found := getattr(cls, name, None)) is property:
                 setattr(cls, name, SpaceProperty(found.fget, found.fset, found.fdel))
+        for name in ("step", "reset"):
+            if not cls._moves_own_clock and getattr(cls, name) is not getattr(Env, name):
+                clock.install(cls, name)
 
     def __init__(self, seed: Integer | None = None) -> None:
         if seed is not None:
@@ -302,12 +308,54 @@ class Env(SerializableBase):
     def __exit__(self, *exception: object) -> None:
         close_env(self)
 
+    def get_wrapper_attr(self, name: str) -> Any:
+        """Read an attribute from the outermost layer that has it: a wrapper, the env, or one inside a `GymEnv`.
+
+        Args:
+            name: The attribute's name. It may be dotted, as in `"model.opt.gravity"`.
+
+        Returns:
+            The attribute itself, and not a copy.
+        """
+        return attributes.get(self, name)
+
+    def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
+        """Assign an attribute in the outermost layer that has it: a wrapper, the env, or one inside a `GymEnv`.
+
+        Args:
+            name: The attribute's name. It may be dotted, as in `"data.qpos"`. An array of MuJoCo's is written into.
+            value: Its new value.
+            force: Whether this env gets the attribute if no layer has it.
+
+        Returns:
+            Whether the attribute has been assigned.
+        """
+        if is_assigned := force or self.has_wrapper_attr(name):
+            attributes.set(self, name, value)
+        return is_assigned
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        """Return whether `get_wrapper_attr` finds `name`."""
+        try:
+            attributes.get(self, name)
+        except AttributeError:
+            return False
+        return True
+
     def holds_attribute(self, name: str) -> bool:
         """Return whether this env has the attribute `name`, so that assigning it on a wrapper is meant for this env."""
-        return name in vars(self) or hasattr(type(self), name)
+        return attributes.defines(self, name)
 
     def joined_batch(self, index: int) -> None:
         """Called when the env becomes member number `index` of an `EnvBatcher`. By default it does nothing."""
+
+    def _foreign_layers(self) -> list[Any]:
+        """The wrappers and the env of another library that this env stands for, from the outside in."""
+        return []
+
+    def _assign_foreign(self, layer: object, name: str, value: object) -> None:
+        """Assign `name` in one of those layers."""
+        attributes.assign(layer, name, value)
 
 
 def close_env(env: Any) -> None:
@@ -328,4 +376,13 @@ def seed_env(env: Any, seed: Integer) -> None:
 
 def defined_no_later(cls: type, name: str, than: str) -> bool:
     """Whether looking up the bases of `cls` finds `name` before `than`, or in the same class."""
-    return next((name in vars(base) for base in cls.__mro__ if name in vars(base) or than in vars(base)), False)
+    for base in cls.__mro__:
+        found = [each for each in (name, than) if each in vars(base) and not _stands_in(vars(base)[each])]
+        if found:
+            return name in found
+    return False
+
+
+def _stands_in(method: object) -> bool:
+    """Whether `method` is only in its class to move the clock for the method of a base that is no env."""
+    return getattr(method, "is_inherited", False) is True

@@ -1,12 +1,98 @@
-"""Time limits: when the time is up, and what that does to the last step. For one episode, or an array of them."""
+"""The episode clock, and the rule for a time limit.
 
-from typing import TypeVar, overload
+Every `Env` has a clock, which is saved with it. It holds the episode's age, which is the number of steps since the
+reset, and it shows a new `reading` whenever the env has been stepped, reset or given a state.
 
-from rlframe.core.checks import Array, optional_count
-from rlframe.core.trees import Info
-from rlframe.env.base import TRUNCATED
+One env keeps the pair `(age, starts)`, where `starts` counts its resets and the states put in. The pair is replaced and
+never edited, so no copy of the env can share it. A batch keeps a `Clock`.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from rlframe.core.checks import Array, count, optional_count
+from rlframe.core.trees import Info, Rows
+from rlframe.env.attributes import layers
 
 Flags = TypeVar("Flags", bool, Array)
+
+TRUNCATED = "TimeLimit.truncated"
+ATTRIBUTE = "_rlframe_clock"
+
+
+class Clock:
+    """The clock of a batch of `n` members.
+
+    Attributes:
+        ages: The age of each member's episode.
+        moves: How often any member has been stepped, reset or given a state.
+    """
+
+    def __init__(self, n: int) -> None:
+        self.ages: Array = np.zeros(n, int)
+        self.moves = 0
+
+    def set(self, ages: Array | int, members: Rows = slice(None)) -> None:
+        """Note that `members`, by default all, have moved, and that their episodes now have these `ages`."""
+        self.ages[members] = ages
+        self.moves += 1
+
+
+def age(env: object) -> Any:
+    """The number of steps in `env`'s episode, or None if it counts none. A batch gives a copy of its members' ages."""
+    stack = layers(env)
+    if isinstance(clock := getattr(stack[-1], ATTRIBUTE, None), Clock):
+        return clock.ages.copy()
+    return getattr(env, ATTRIBUTE)[0] if hasattr(type(env), ATTRIBUTE) else None
+
+
+def set_age(env: object, age: int) -> None:
+    """Note that one `env` has been given a state of this `age`. The envs inside a wrapper keep theirs."""
+    if hasattr(type(env), ATTRIBUTE):
+        vars(env)[ATTRIBUTE] = count("age", age, minimum=0), getattr(env, ATTRIBUTE)[1] + 1
+
+
+def reading(env: object) -> list[object]:
+    """A value that changes whenever any layer of `env` is stepped, reset or given a state."""
+    clocks = (getattr(layer, ATTRIBUTE, None) for layer in layers(env))
+    return [clock.moves if isinstance(clock, Clock) else clock for clock in clocks]
+
+
+def install(cls: type, name: str) -> None:
+    """Make the method `name` of `cls`, which is `"step"` or `"reset"`, move the clock."""
+    method = inspect.getattr_static(cls, name)
+    if inspect.isfunction(method) and not hasattr(method, "moves_clock"):
+        counted = functools.wraps(method)(_counted_step(method) if name == "step" else _counted_reset(method))
+        vars(counted).update(moves_clock=True, is_inherited=name not in vars(cls))
+        setattr(cls, name, counted)
+
+
+# Each of these two reads the clock before the call and writes it after. So a call counts once, whatever it calls in
+# turn, such as `super().step`, and not at all if it raises. They use no globals, since they may be saved as bytecode.
+
+
+def _counted_step(step: Callable[..., Any]) -> Callable[..., Any]:
+    def counted_step(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        age, starts = self._rlframe_clock
+        result = step(self, args[0]) if len(args) == 1 and not kwargs else step(self, *args, **kwargs)  # For speed.
+        self.__dict__["_rlframe_clock"] = age + 1, starts
+        return result
+
+    return counted_step
+
+
+def _counted_reset(reset: Callable[..., Any]) -> Callable[..., Any]:
+    def counted_reset(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        starts = self._rlframe_clock[1]
+        observation = reset(self, *args, **kwargs)
+        self.__dict__["_rlframe_clock"] = 0, starts + 1
+        return observation
+
+    return counted_reset
 
 
 def step_limit(env: object, max_path_length: float | None = None) -> int | None:

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from rlframe.core.aliases import Action, AnyEnv, AnySeed, Observation, Paths
 from rlframe.core.checks import Array, row_mask
 from rlframe.core.randomness import derive_rng, make_rng, resolve_seed
-from rlframe.env import paths
+from rlframe.env import clock, paths
+from rlframe.env.attributes import layers as layers
 from rlframe.env.base import Env, Step, cached, close_env, default, defined_no_later, seed_env
 from rlframe.env.protocols import Policy, Summarize
 from rlframe.spaces.base import AnySpace
@@ -31,15 +32,6 @@ class RolloutOptions(TypedDict, total=False):
     """The keywords of a batch's `rollout`."""
 
     summarize: Summarize | None
-
-
-def layers(env: Any) -> list[Any]:
-    """`env` and all the envs inside it, from the outermost to the innermost. A batch's members are not among them."""
-    found = []
-    while env is not None:
-        found.append(env)
-        env = getattr(env, "__dict__", {}).get("_wrapped_env")
-    return found
 
 
 def batch_method(method: F) -> F:
@@ -258,7 +250,9 @@ class ProxyEnv(Env):
 
     def _copy_around(self, member: Any, *shared: Any) -> Any:
         """A copy of this layer around `member`. The objects in `shared` are not copied."""
-        return copy.deepcopy(self, {id(self._wrapped_env): member} | {id(value): value for value in shared})
+        single = copy.deepcopy(self, {id(self._wrapped_env): member} | {id(value): value for value in shared})
+        clock.set_age(single, clock.age(member) or 0)
+        return single
 
     def joined_batch(self, index: int) -> None:
         if isinstance(self._wrapped_env, Env):

@@ -1,6 +1,6 @@
 """A limit on the length of episodes."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -22,12 +22,25 @@ class TimeLimit(Wrapper):
     """
 
     per_member: ClassVar[tuple[str, ...]] = ("_steps",)
+    state_version = 2
     _checks_overrides = False
+    _moves_own_clock = True
 
     def __init__(self, env: Env, max_path_length: int) -> None:
         super().__init__(env)
         self.max_path_length = count("max_path_length", max_path_length)
-        self._steps: Any = 0 if self._n is None else np.zeros(self._n, int)
+        self._steps: Any = None if self._n is None else np.zeros(self._n, int)
+
+    @staticmethod
+    def migrate_state(state: dict[str, Any], version: int) -> None:
+        if np.ndim(state["_steps"]) == 0:
+            state[clock.ATTRIBUTE], state["_steps"] = (int(state["_steps"]), 0), None
+
+    def get_env(self, index: int) -> Self:
+        single = super().get_env(index)
+        clock.set_age(single, single._steps)
+        single._steps = None
+        return single
 
     @default
     def horizon(self) -> int | None:
@@ -39,13 +52,17 @@ class TimeLimit(Wrapper):
         own = vars(self)
         observation, reward, done, info = own["_wrapped_env"].step(action)
         info = {**info}
-        own["_steps"] += 1
-        if own["_steps"] >= own["max_path_length"] and not done:
+        age, starts = self._rlframe_clock
+        own[clock.ATTRIBUTE] = age + 1, starts
+        if age + 1 >= own["max_path_length"] and not done:
             done = info[TRUNCATED] = True
         return tuple.__new__(Step, (observation, reward, done, info))
 
     def episode_started(self, observation: Observation) -> None:
-        self._steps = self._steps * 0
+        if self._n is None:
+            clock.set_age(self, 0)
+        else:
+            self._steps = self._steps * 0
 
     @shares_no_arrays
     def inner_action(self, action: Action) -> Action:
@@ -58,13 +75,14 @@ class TimeLimit(Wrapper):
     def episode_stepped(
         self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
     ) -> Numbers:
-        steps = vars(self)["_steps"] = self._steps + 1
-        if self._n is not None:
-            steps[done] = 0
+        if self._n is None:
+            clock.set_age(self, clock.age(self) + 1)
+        else:
+            vars(self)["_steps"] = np.where(done, 0, self._steps + 1)
         return reward
 
     def _ended(self, plan: Plan, observation: Any, done: Any, info: Info) -> Any:
         done = super()._ended(plan, observation, done, info)
-        if clock.cut_short(bool(done), False, clock.time_is_up(self._steps, self.max_path_length))[1]:
+        if clock.cut_short(bool(done), False, clock.time_is_up(clock.age(self), self.max_path_length))[1]:
             done = info[TRUNCATED] = True
         return done

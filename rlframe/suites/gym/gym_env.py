@@ -15,6 +15,7 @@ from rlframe.core.checks import Array
 from rlframe.core.extras import missing, require
 from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
+from rlframe.env import attributes
 from rlframe.env.base import TRUNCATED, Env, Step
 from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.rendering.video import DEFAULT_FPS
@@ -215,6 +216,12 @@ class GymEnv(Env):
     def joined_batch(self, index: int) -> None:
         if self._recorder is not None:
             self._recorder.folder /= f"member-{index}"
+
+    def _foreign_layers(self) -> list[Any]:
+        return saving.layers(self.env) if "env" in vars(self) else []
+
+    def _assign_foreign(self, layer: object, name: str, value: object) -> None:
+        attributes.assign(layer, name, value)
 
     def _clone_argument(self, value: Any) -> Any:
         return saving.copy_gym_env(value) if saving.is_gym_env(value) else super()._clone_argument(value)
