@@ -42,6 +42,11 @@ def typed(env: Env, observation: Tree) -> Tree:
     return np.asarray(observation, space.dtype) if isinstance(space, Box) else observation
 
 
+def migrate_state(state: dict[str, Any], version: int) -> None:
+    """At version 1, the adapter counted the episode's age itself."""
+    clock.confirm_age(state["env"], state.pop("_steps"))
+
+
 class FiveValueEnv(Serializable):
     """A base beside `gymnasium.Env` or `gym.Env`. The env is in `env`; its horizon truncates episodes."""
 
@@ -60,7 +65,7 @@ class FiveValueEnv(Serializable):
         self.action_space = to_gym_space(env.action_space, library)
         seed_samplers(env, self.observation_space, self.action_space)
         self._np_random: Any = np.random.default_rng(derive_rng(env.rng, purpose=6).integers(2**31))
-        self._steps, self._frames = 0, []
+        self._frames = []
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
         """Start an episode.
@@ -76,7 +81,8 @@ class FiveValueEnv(Serializable):
         if seed is not None:
             seed_env(self.env, seed)
         observation = self.env.reset(**(options or {}))
-        self._steps, self._frames = 0, []
+        self._frames = []
+        clock.confirm_age(self.env, 0)
         self._show()
         return typed(self.env, observation), dict(reset_info(self.env))
 
@@ -90,9 +96,10 @@ class FiveValueEnv(Serializable):
             `(observation, reward, terminated, truncated, info)`. A task that ends on its last allowed step is
             terminated, and not truncated.
         """
+        age = clock.age(self.env) + 1
         observation, reward, done, info = self.env.step(action)
-        self._steps += 1
-        over, truncated = clock.after_step(done, info, self._steps, clock.step_limit(self.env))
+        clock.confirm_age(self.env, age)
+        over, truncated = clock.after_step(done, info, age, clock.step_limit(self.env))
         info = {key: value for key, value in info.items() if key != TRUNCATED}
         self._show()
         return typed(self.env, observation), float(reward), over and not truncated, truncated, info

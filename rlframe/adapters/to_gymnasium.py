@@ -62,6 +62,9 @@ class GymnasiumAdapter(five_values.FiveValueEnv, gymnasium.Env):
             the last reset or call, and `"human"` shows each step in a window. None draws nothing.
     """
 
+    state_version = 2
+    migrate_state = staticmethod(five_values.migrate_state)
+
     def __init__(self, env: Env, render_mode: str | None = None) -> None:
         self._adapt(env, render_mode, gymnasium)
 

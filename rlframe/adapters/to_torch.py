@@ -8,6 +8,7 @@ from rlframe.core import trees
 from rlframe.core.checks import Array
 from rlframe.core.extras import require
 from rlframe.core.trees import Tree
+from rlframe.env import clock
 from rlframe.env.base import Env
 from rlframe.env.protocols import Batch
 from rlframe.env.proxy import ProxyEnv
@@ -25,6 +26,8 @@ class ToTorch(ProxyEnv):
     Attributes:
         last_info: The `info` of the latest step.
     """
+
+    _is_transparent = True
 
     def __init__(self, env: Env | Batch) -> None:
         require("torch", "torch")
@@ -84,7 +87,12 @@ class ToTorch(ProxyEnv):
         Returns:
             A standalone copy of that member, in a `ToTorch` of its own.
         """
-        return ToTorch(self.wrapped_env.get_env(index))
+        single = ToTorch(member := self.wrapped_env.get_env(index))
+        clock.set_age(single, clock.age(member) or 0)
+        return single
+
+    def _state_with_env(self, env: Any, ids: Array) -> tuple[Any, dict[str, Any]]:
+        return env.wrapped_env if isinstance(env, ToTorch) else env, {}
 
     def rollout(self, *args: object, **kwargs: object) -> NoReturn:
         """Refuse, because paths hold arrays and not tensors. Call `rollout` on the env inside.

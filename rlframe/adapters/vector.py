@@ -38,6 +38,7 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
 
     state_version = 2
     _reports_both_flags: ClassVar[bool] = False  # For a task that ends on its last allowed step.
+    _reading: list[object] | None = None  # Of the batch's clock, when the adapter last moved it.
 
     def __init__(
         self, env: Env, render_mode: str | None = None, autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP
@@ -59,7 +60,8 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         five_values.seed_samplers(env, self.observation_space, self.action_space)
         env.unwrapped.auto_reset = self.autoreset_mode is AutoresetMode.SAME_STEP
-        self._steps = np.zeros(self.num_envs, int)
+        self._reading = clock.reading(env)
+        self._steps = np.zeros(self.num_envs, int)  # The ages in the adapter's steps: a wrapper may repeat actions.
         self._finished = np.zeros(self.num_envs, bool)  # The members that wait for their restart.
         self._observations: Tree = None  # The latest, for the rows that a `reset_mask` leaves out.
         self._frames: list[list[Array]] = [[] for _ in range(self.num_envs)]  # For "rgb_array_list".
@@ -89,8 +91,9 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         )
         if not any_true(mask):
             raise ValueError("options['reset_mask'] must pick at least one member, but is False for all")
+        self._catch_up()
         if self._observations is None and not all_true(mask):
-            raise RuntimeError("Call reset() for all members before using options['reset_mask']")
+            self._observations = self._current_observations()
         if seed is not None:
             self._seed(seed, mask)
         if all_true(mask):
@@ -99,10 +102,27 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
             observations = trees.snapshot(self._observations)
             trees.put(observations, mask, trees.take(self.env.restart(mask, **keywords), mask))
         self._steps[mask], self._finished[mask] = 0, False
-        self._observations = trees.snapshot(observations)
+        self._observations, self._reading = trees.snapshot(observations), clock.reading(self.env)
         if self.render_mode is not None:
             self._show(mask, mask)
         return observations, infos.of_reset(self.env.unwrapped, mask)
+
+    def _catch_up(self) -> None:
+        """Follow whatever else has moved the batch, such as its `set_env`."""
+        if self._reading not in (None, reading := clock.reading(self.env)):
+            self._steps, self._observations, self._reading = clock.age(self.env), None, reading
+            self._finished = self.env.dones & (self.autoreset_mode is not AutoresetMode.SAME_STEP)
+
+    def _current_observations(self) -> Tree:
+        """What the members show now, for when the adapter has not seen them get there."""
+        advice = "Call reset() for all members before using options['reset_mask']"
+        if all_true(self.env.dones):
+            raise RuntimeError(advice)
+        try:
+            found = [self.env.get_env(member).get_current_obs() for member in range(self.num_envs)]
+        except (AttributeError, NotImplementedError) as error:
+            raise RuntimeError(f"{advice}, or give the env a get_current_obs") from error
+        return five_values.typed(self.env, trees.stack(found))
 
     def _seed(self, seed: Seeds, mask: Array) -> None:
         if is_one_seed(seed):
@@ -127,6 +147,7 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
             `(observations, rewards, terminations, truncations, infos)`, with one row for each member. `infos["_key"]`
             says which members gave `infos["key"]`.
         """
+        self._catch_up()
         env, waiting = self.env, self._finished
         restarts = any_true(waiting)
         if restarts and self.autoreset_mode is AutoresetMode.DISABLED:
@@ -150,7 +171,7 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         elif any_true(dones):
             info, started = self._with_finals(info, ours["final_observation"], dones), dones
         steps[dones] = 0
-        self._steps, self._observations = steps, trees.snapshot(observations)
+        self._steps, self._observations, self._reading = steps, trees.snapshot(observations), clock.reading(env)
         if self.render_mode is not None:
             self._show(np.ones(self.num_envs, bool), started)
         terminated = dones > truncated

@@ -14,6 +14,8 @@ if sys.version_info >= (3, 14):
 
 def signature(function: Callable[..., object], follow_wrapped: bool = True) -> inspect.Signature:
     """`inspect.signature`, with a forward reference for each name that does not exist."""
+    if inspect.ismethod(function) and (written := getattr(function, "counts", None)):
+        function = types.MethodType(written, function.__self__)  # The episode clock is no decorator of the user's.
     if sys.version_info >= (3, 14):
         kind = annotationlib.Format.FORWARDREF
         return inspect.signature(function, follow_wrapped=follow_wrapped, annotation_format=kind)

@@ -114,6 +114,14 @@ def member_indices(members: object, n: int) -> Array:
     return np.unique(given.astype(int) % n)
 
 
+def members_as_given(members: Any, n: int) -> Array:
+    """As `member_indices`, but indices keep their order and their repeats."""
+    ids = member_indices(members, n)
+    if members is None or isinstance(members, set | frozenset) or np.asarray(members).dtype == bool:
+        return ids
+    return np.ravel(members).astype(int) % n
+
+
 def source_indices(sources: object, n: int) -> Array:
     """`sources`, which has an index for each of `n` members, as a new array of numbers from 0."""
     given = _index_array(sources)

@@ -121,7 +121,7 @@ def stack_infos(infos: Sequence[Info]) -> Info:
     columns = {}
     for key in dict.fromkeys(key for info in infos for key in info):
         values = [info[key] for info in infos if key in info]
-        column = stack_infos(values) if all(type(value) is dict for value in values) else _column(values)
+        column = stack_infos(values) if all(type(value) is dict for value in values) else column_of(values)
         if len(values) < len(infos):
             column = spread(column, [row for row, info in enumerate(infos) if key in info], len(infos))
         columns[key] = column
@@ -159,7 +159,8 @@ def _blank(like: Array, n: int) -> Array:
     return np.full(n, None) if like.dtype == object else np.zeros((n, *like.shape[1:]), like.dtype)
 
 
-def _column(values: list[object]) -> Array:
+def column_of(values: list[object]) -> Array:
+    """`values` as an array of numbers with a row for each, or else of the objects themselves."""
     try:
         column = np.array(values)
         if column.dtype.kind in "biufc":

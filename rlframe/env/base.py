@@ -166,15 +166,15 @@ class Env(SerializableBase):
     _window: Window | None = None
     _rlframe_clock: Any = (0, 0)  # See clock.py.
     _moves_own_clock: ClassVar[bool] = False  # True where `step` and `reset` do so themselves, as in a batch.
+    _left_midway: str | None = None  # In a wrapper around a batch: what has stopped a step or a reset half way.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         for name in SPACES:
             if type(found := getattr(cls, name, None)) is property:
                 setattr(cls, name, SpaceProperty(found.fget, found.fset, found.fdel))
-        for name in ("step", "reset"):
-            if not cls._moves_own_clock and getattr(cls, name) is not getattr(Env, name):
-                clock.install(cls, name)
+        for name in () if cls._moves_own_clock else ("step", "reset"):
+            clock.install(cls, name)
 
     def __init__(self, seed: Integer | None = None) -> None:
         if seed is not None:
@@ -349,6 +349,9 @@ class Env(SerializableBase):
     def joined_batch(self, index: int) -> None:
         """Called when the env becomes member number `index` of an `EnvBatcher`. By default it does nothing."""
 
+    def _note_midway(self, action: str, error: BaseException) -> None:
+        """`error` has stopped a step or a reset. One env has no members that could be left at different points."""
+
     def _foreign_layers(self) -> list[Any]:
         """The wrappers and the env of another library that this env stands for, from the outside in."""
         return []
@@ -376,13 +379,10 @@ def seed_env(env: Any, seed: Integer) -> None:
 
 def defined_no_later(cls: type, name: str, than: str) -> bool:
     """Whether looking up the bases of `cls` finds `name` before `than`, or in the same class."""
-    for base in cls.__mro__:
-        found = [each for each in (name, than) if each in vars(base) and not _stands_in(vars(base)[each])]
-        if found:
-            return name in found
-    return False
+    first = next((base for base in cls.__mro__ if is_written_in(base, name) or is_written_in(base, than)), object)
+    return is_written_in(first, name)
 
 
-def _stands_in(method: object) -> bool:
-    """Whether `method` is only in its class to move the clock for the method of a base that is no env."""
-    return getattr(method, "is_inherited", False) is True
+def is_written_in(cls: type, name: str) -> bool:
+    """Whether the body of `cls` defines `name`. A method of a base that only moves the clock there does not count."""
+    return name in vars(cls) and getattr(vars(cls)[name], "is_inherited", False) is not True

@@ -44,9 +44,8 @@ class Clock:
 
 def age(env: object) -> Any:
     """The number of steps in `env`'s episode, or None if it counts none. A batch gives a copy of its members' ages."""
-    stack = layers(env)
-    if isinstance(clock := getattr(stack[-1], ATTRIBUTE, None), Clock):
-        return clock.ages.copy()
+    if getattr(env, "nenvs", None) is not None:
+        return getattr(layers(env)[-1], ATTRIBUTE).ages.copy()
     return getattr(env, ATTRIBUTE)[0] if hasattr(type(env), ATTRIBUTE) else None
 
 
@@ -54,6 +53,12 @@ def set_age(env: object, age: int) -> None:
     """Note that one `env` has been given a state of this `age`. The envs inside a wrapper keep theirs."""
     if hasattr(type(env), ATTRIBUTE):
         vars(env)[ATTRIBUTE] = count("age", age, minimum=0), getattr(env, ATTRIBUTE)[1] + 1
+
+
+def confirm_age(env: object, expected: int) -> None:
+    """For a caller that has just stepped or reset one `env`, whose method may have been patched since."""
+    if age(env) != expected:
+        set_age(env, expected)
 
 
 def reading(env: object) -> list[object]:
@@ -64,21 +69,28 @@ def reading(env: object) -> list[object]:
 
 def install(cls: type, name: str) -> None:
     """Make the method `name` of `cls`, which is `"step"` or `"reset"`, move the clock."""
-    method = inspect.getattr_static(cls, name)
-    if inspect.isfunction(method) and not hasattr(method, "moves_clock"):
+    owner = next(base for base in cls.__mro__ if name in vars(base))
+    method = vars(owner)[name]
+    if inspect.isfunction(method) and (owner is cls or not hasattr(owner, ATTRIBUTE)):
         counted = functools.wraps(method)(_counted_step(method) if name == "step" else _counted_reset(method))
-        vars(counted).update(moves_clock=True, is_inherited=name not in vars(cls))
+        vars(counted).update(counts=method, is_inherited=owner is not cls)
         setattr(cls, name, counted)
 
 
-# Each of these two reads the clock before the call and writes it after. So a call counts once, whatever it calls in
-# turn, such as `super().step`, and not at all if it raises. They use no globals, since they may be saved as bytecode.
+# These two read the clock before the call and write it after. So a call counts once, whatever it calls in turn, such as
+# `super().step`, and not at all if it raises. They use no globals, since a script's class is saved with their bytecode.
 
 
 def _counted_step(step: Callable[..., Any]) -> Callable[..., Any]:
     def counted_step(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self._left_midway:
+            self._require_whole()
         age, starts = self._rlframe_clock
-        result = step(self, args[0]) if len(args) == 1 and not kwargs else step(self, *args, **kwargs)  # For speed.
+        try:
+            result = step(self, args[0]) if len(args) == 1 and not kwargs else step(self, *args, **kwargs)  # For speed.
+        except (KeyboardInterrupt, SystemExit) as error:
+            self._note_midway("step", error)
+            raise
         self.__dict__["_rlframe_clock"] = age + 1, starts
         return result
 
@@ -87,9 +99,15 @@ def _counted_step(step: Callable[..., Any]) -> Callable[..., Any]:
 
 def _counted_reset(reset: Callable[..., Any]) -> Callable[..., Any]:
     def counted_reset(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        starts = self._rlframe_clock[1]
-        observation = reset(self, *args, **kwargs)
-        self.__dict__["_rlframe_clock"] = 0, starts + 1
+        own = self.__dict__
+        starts, left_midway = self._rlframe_clock[1], own.pop("_left_midway", None)
+        try:
+            observation = reset(self, *args, **kwargs)
+        except BaseException as error:
+            if left_midway or not isinstance(error, Exception):
+                self._note_midway("reset", error)
+            raise
+        own["_rlframe_clock"] = 0, starts + 1
         return observation
 
     return counted_reset

@@ -38,6 +38,9 @@ class Path(TypedDict):
 
 Summarize: TypeAlias = Callable[[Path], object]
 
+Members: TypeAlias = ArrayLike | None
+"""Some members of a batch: an index, several, or a mask. None means all."""
+
 
 @runtime_checkable
 class ActsOnOne(Protocol):

@@ -1,28 +1,32 @@
 """ProxyEnv, which forwards to the env inside. All wrappers derive from it."""
 
+import contextlib
 import copy
 import functools
-import inspect
-import sys
-from collections.abc import Callable
-from types import FrameType
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar, Unpack, cast
 
 from numpy.random import Generator
 from numpy.typing import ArrayLike
 
-from rlframe.core.aliases import Action, AnyEnv, AnySeed, Observation, Paths
-from rlframe.core.checks import Array, row_mask
+from rlframe.core import annotated
+from rlframe.core.aliases import Action, AnyEnv, AnySeed, Observation, Paths, any_signature
+from rlframe.core.checks import Array, member_indices, row_mask, source_indices
 from rlframe.core.randomness import derive_rng, make_rng, resolve_seed
-from rlframe.env import clock, paths
+from rlframe.env import attributes, clock, member_state, paths
 from rlframe.env.attributes import layers as layers
-from rlframe.env.base import Env, Step, cached, close_env, default, defined_no_later, seed_env
-from rlframe.env.protocols import Policy, Summarize
+from rlframe.env.base import Env, Step, cached, close_env, default, defined_no_later, is_written_in, seed_env
+from rlframe.env.protocols import Members, Policy, Summarize
+from rlframe.serializable import SaveError
 from rlframe.spaces.base import AnySpace
 
 F = TypeVar("F", bound=Callable[..., object])
 
 KEPT_ON_WRAPPER = frozenset({"observation_space", "action_space", "spec", "horizon", "rng"})
+ASKED_OF_MEMBERS = frozenset(
+    {"rng", "_space_rng", "seed", "reset", "reset_info", "step", "get_current_obs", "render", "draw", "close"}
+)
+"""What `get_attr`, `set_attr` and `call` never look for in a wrapper, where it would stand for the whole batch."""
 
 RawObservations = tuple[Observation, Observation | None]
 """The latest observation, and on a batch with `auto_reset` the final observations that came with it, or else None."""
@@ -67,13 +71,13 @@ class ProxyEnv(Env):
     """
 
     _wrapped_env: Any
+    _is_constructing = False
+    _bookkeeping: ClassVar[tuple[str, ...]] = ()  # The attributes on which no member's future depends.
+    _is_transparent = True  # Set in a class whose own `step` and `reset` keep no state that this class cannot see.
 
     if TYPE_CHECKING:  # These are forwarded, but pyright ignores `__getattr__` when it asks whether this is a `Batch`.
         auto_reset: Any
         dones: Any
-        call: Any
-        get_attr: Any
-        set_attr: Any
 
     horizon = _from_wrapped("horizon")
     nenvs = _from_wrapped("nenvs")
@@ -167,6 +171,72 @@ class ProxyEnv(Env):
         self._require_own("get_env")
         return self._copy_around(self._wrapped_env.get_env(index))
 
+    @batch_method
+    def set_env(self, env: AnyEnv, members: Members = None) -> None:
+        """Give members of the batch inside the state of one env, with each wrapper's own. It undoes `get_env`.
+
+        What all members share in a wrapper, such as its statistics, stays as it is. You are warned if `env` differs.
+
+        Args:
+            env: One env in wrappers of the same classes, such as `get_env` returns. It is not changed.
+            members: An index, several, or a mask. None means all.
+        """
+        self._require_own("set_env")
+        ids = member_indices(members, self.nenvs)
+        inside, state = self._state_with_env(env, ids)
+        with self._all_or_none("set_env"):
+            self._wrapped_env.set_env(inside, ids)
+            vars(self).update(state)
+
+    @batch_method
+    def copy_members(self, sources: ArrayLike) -> None:
+        """Let member `i` go on as member `sources[i]` would have, in the batch inside and in every wrapper."""
+        self._require_own("copy_members")
+        ids = source_indices(sources, self.nenvs)
+        member_state.warn_of_shared_stream(self)
+        state = self._state_from_sources(ids)
+        with self._all_or_none("copy_members"):
+            self._wrapped_env.copy_members(ids)
+            vars(self).update(state)
+
+    @any_signature
+    @batch_method
+    def get_attr(self, name: str, members: Members = None) -> list[Any]:
+        """Read `name` in the outermost layer that has it, and return a value for each of `members`, by default all."""
+        if not self._has_for_members(name):
+            return self._wrapped_env.get_attr(name, *() if members is None else (members,))
+        return member_state.get_attr(self, name, members)
+
+    @any_signature
+    @batch_method
+    def set_attr(self, name: str, values: object, members: Members = None) -> None:
+        """Assign `name` in the outermost layer that has it.
+
+        Args:
+            name: The attribute's name, which may be dotted.
+            values: One value for each of `members`. A single number, string or dict goes to all. In a wrapper, members
+                can differ only in the attributes that it lists in `per_member`.
+            members: An index, several, or a mask. None means all.
+        """
+        if not self._has_for_members(name):
+            return self._wrapped_env.set_attr(name, values, *() if members is None else (members,))
+        return member_state.set_attr(self, name, values, members)
+
+    @any_signature
+    @batch_method
+    def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
+        """Call the method `name` of the outermost layer that has it, and return a result for each member."""
+        if not self._has_for_members(name):
+            return self._wrapped_env.call(name, *args, **kwargs)
+        return self.call_members(None, name, *args, **kwargs)
+
+    @batch_method
+    def call_members(self, members: Members, name: str, /, *args: object, **kwargs: object) -> list[Any]:
+        """Call the method `name` for some `members`. A wrapper's runs once, and the other members keep their state."""
+        if not self._has_for_members(name):
+            return self._wrapped_env.call_members(members, name, *args, **kwargs)
+        return member_state.call(self, members, functools.partial(attributes.get(self, name), *args, **kwargs))
+
     def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Observation | None:
         """End the episodes of some members of the batch inside.
 
@@ -179,8 +249,9 @@ class ProxyEnv(Env):
         """
         if self.auto_reset and not after_next_step:
             self._require_own("truncate", "after_restart", "_restarted")
-        observations = self._wrapped_env.truncate(mask, after_next_step=after_next_step)
-        return None if observations is None else self._restarted(row_mask("mask", mask, self.nenvs), observations)
+        with self._all_or_none("truncate"):
+            first = self._wrapped_env.truncate(mask, after_next_step=after_next_step)
+            return None if first is None else self._restarted(row_mask("mask", mask, self.nenvs), first)
 
     @batch_method
     def restart(self, mask: ArrayLike, **kwargs: Any) -> Observation:
@@ -195,7 +266,8 @@ class ProxyEnv(Env):
         """
         self._require_own("restart", "after_restart", "_restarted")
         mask = row_mask("mask", mask, self.nenvs)
-        return self._restarted(mask, self._wrapped_env.restart(mask, **kwargs))
+        with self._all_or_none("restart"):
+            return self._restarted(mask, self._wrapped_env.restart(mask, **kwargs))
 
     def rollout(
         self, policy: Policy, max_path_length: int | None = None, **options: Unpack[RolloutOptions]
@@ -239,20 +311,73 @@ class ProxyEnv(Env):
 
     def _require_own(self, method: str, *or_hooks: str) -> None:
         cls = type(self)
-        if not any(
-            defined_no_later(cls, name, than="step") and defined_no_later(cls, name, than="reset")
-            for name in (method, *or_hooks)
-        ):
-            raise NotImplementedError(
-                f"{cls.__name__} overrides step or reset, so forwarding {method} would skip its effect. "
-                f"Define {cls.__name__}.{method}."
-            )
+        for base in cls.__mro__:
+            if any(name in vars(base) for name in (method, *or_hooks)):
+                return
+            if (is_written_in(base, "step") or is_written_in(base, "reset")) and "_is_transparent" not in vars(base):
+                raise NotImplementedError(
+                    f"{cls.__name__} overrides step or reset, so forwarding {method} would skip its effect. "
+                    f"Define {cls.__name__}.{method}."
+                )
 
     def _copy_around(self, member: Any, *shared: Any) -> Any:
         """A copy of this layer around `member`. The objects in `shared` are not copied."""
         single = copy.deepcopy(self, {id(self._wrapped_env): member} | {id(value): value for value in shared})
         clock.set_age(single, clock.age(member) or 0)
         return single
+
+    def _state_with_env(self, env: Any, ids: Array) -> tuple[Any, dict[str, Any]]:
+        """What `set_env` passes on, and this layer's attributes once the members `ids` have the state of `env`."""
+        state = member_state.with_env(self, env, ids)
+        return env._wrapped_env, state
+
+    def _state_from_sources(self, sources: Array) -> dict[str, Any]:
+        """This layer's attributes after `copy_members(sources)`."""
+        return member_state.from_sources(self, sources)
+
+    def _has_for_members(self, name: str) -> bool:
+        """Whether `name` is this layer's, and not just forwarded as by every `ProxyEnv`."""
+        first, cls = str(name).partition(".")[0], type(self)
+        is_own = first in vars(self) or getattr(cls, first, cls) is not getattr(ProxyEnv, first, cls)
+        return (is_own or first in member_state.names(cls)) and first not in ASKED_OF_MEMBERS
+
+    @contextlib.contextmanager
+    def _all_or_none(self, action: str) -> Iterator[None]:
+        """If the block moves the batch inside and then fails, this layer refuses to go on until it is reset."""
+        self._require_whole()
+        before = clock.reading(self)
+        try:
+            yield
+        except BaseException as error:
+            if clock.reading(self) != before:
+                self._note_midway(action, error)
+            raise
+
+    def _note_midway(self, action: str, error: BaseException) -> None:
+        if "_wrapped_env" in vars(self) and self.nenvs is not None:
+            self._left_midway = self._left_midway or f"its {action} was stopped by {type(error).__name__}"
+
+    def _require_whole(self, error: type[Exception] = RuntimeError, cannot: str = "go on") -> None:
+        if self._left_midway:
+            raise error(
+                f"This {type(self).__name__} cannot {cannot}: {self._left_midway}. The batch may have moved on without "
+                "it: call reset() first, or load a checkpoint."
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._require_whole(SaveError, "be saved")
+        return super().__getstate__()
+
+    def _construct(self, run_constructor: Callable[[], None]) -> None:
+        __tracebackhide__ = True
+
+        def run_with_own_attributes() -> None:
+            __tracebackhide__ = True
+            vars(self)["_is_constructing"] = True
+            run_constructor()
+            vars(self).pop("_is_constructing", None)
+
+        super()._construct(run_with_own_attributes)
 
     def joined_batch(self, index: int) -> None:
         if isinstance(self._wrapped_env, Env):
@@ -276,35 +401,35 @@ class ProxyEnv(Env):
         return list({*super().__dir__(), *(name for name in inside if not name.startswith("_"))})
 
     def __setattr__(self, name: str, value: Any) -> None:
-        own = name[0] == "_" or name in self.__dict__ or name in KEPT_ON_WRAPPER or hasattr(type(self), name)
-        if own or not self._held_inside(name) or _is_method_of(self, _assigning_frame(self, name, sys._getframe(1))):
+        if name[0] == "_" or name in self.__dict__ or not self._held_inside(name) or self._keeps_on_wrapper(name):
             super().__setattr__(name, value)
         else:
             setattr(self._wrapped_env, name, value)
 
-
-def _assigning_frame(wrapper: ProxyEnv, name: str, frame: FrameType) -> FrameType:
-    """The frame that assigns `name`: `frame`, or the first beyond the `__setattr__` methods that pass it on.
-
-    Only the frame tells a method's own `self.t = 0` from the same assignment in a function that the method calls.
-    """
-    overrides = [getattr(vars(base).get("__setattr__"), "__code__", None) for base in type(wrapper).__mro__]
-    while frame.f_back and (frame.f_code.co_name == "__setattr__" or frame.f_code in overrides):
-        given = inspect.getargvalues(frame)
-        values = [given.locals.get(each) for each in given.args] + list(given.locals.get(given.varargs or "", ()))
-        if not any(isinstance(value, str) and value == name for value in values[:2]):
-            break
-        frame = frame.f_back
-    return frame
+    def _keeps_on_wrapper(self, name: str) -> bool:
+        """Whether `name` is this wrapper's, though it is not assigned yet and an env inside has it too."""
+        cls = type(self)
+        if self._is_constructing or name in KEPT_ON_WRAPPER or hasattr(cls, name):
+            return True
+        return any(name in attributes.assigned_by(base) for base in cls.__mro__ if base not in ProxyEnv.__mro__)
 
 
-def _is_method_of(wrapper: ProxyEnv, frame: FrameType) -> bool:
-    """Whether `frame` runs code of the wrapper's class, on this wrapper."""
-    scopes = frame.f_code.co_qualname.split(".")[:-1]
-    if not any(base.__name__ in scopes for base in type(wrapper).__mro__):
-        return False
-    first_argument = frame.f_code.co_varnames[0] if frame.f_code.co_argcount else "self"
-    return frame.f_locals.get("self", frame.f_locals.get(first_argument)) is wrapper
+def check_reset(env: Any, keywords: dict[str, object]) -> object:
+    """Raise if `env.reset(**keywords)` is known to. What a user's own `reset` does with them is not known."""
+    if hasattr(type(env), "check_reset") and defined_no_later(type(env), "check_reset", than="reset"):
+        return env.check_reset(**keywords)
+    try:
+        signature = annotated.signature(env.reset, follow_wrapped=False)
+        bound = signature.bind(**keywords)
+    except ValueError:  # A compiled function need not have a signature.
+        return None
+    except TypeError as error:
+        raise TypeError(f"{type(env).__name__}.reset cannot take the keywords {list(keywords)}: {error}") from None
+    if isinstance(env, ProxyEnv) and getattr(env.reset, "__module__", "").partition(".")[0] == "rlframe":
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD and (passed_on := bound.arguments.get(name)):
+                check_reset(env.wrapped_env, passed_on)
+    return None
 
 
 def reset_info(env: object) -> dict[str, Any]:

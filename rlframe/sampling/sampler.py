@@ -18,7 +18,7 @@ from rlframe.serializable import Serializable
 class Pool(Protocol):
     """What a `Sampler` fills, such as a `SimpleReplayBuffer`.
 
-    For a batch it needs `add_samples` too, and for `Sampler.abandon_episode` it needs `terminate_episode`.
+    For a batch it needs `add_samples` too. If it has `terminate_episode`, that is called when an episode is given up.
     """
 
     @property
@@ -29,7 +29,8 @@ class Pool(Protocol):
 class Sampler(Serializable):
     """Steps an env with a policy, a few steps at a time, and puts the transitions in a replay buffer.
 
-    It resets the env whenever an episode has ended, and can be saved in the middle of one.
+    It resets the env whenever an episode has ended, and can be saved in the middle of one. If anything else steps or
+    resets the env between two calls, or gives it a state, the sampler gives up its episode and starts a new one.
 
     Args:
         env: One env or a batch, bare or in wrappers.
@@ -46,6 +47,8 @@ class Sampler(Serializable):
         total_steps: The number of transitions so far. A step of a batch adds one for each member that stepped.
         observation: What the policy sees next, or None if the next step starts with a reset.
     """
+
+    _reading: list[object] | None = None  # Of the env's clock, when the sampler last moved it.
 
     def __init__(
         self,
@@ -80,6 +83,8 @@ class Sampler(Serializable):
         n_steps, known = count("n_steps", n_steps, minimum=0), len(self.episode_returns)
         n, limit = getattr(self.env, "nenvs", None), clock.step_limit(self.env, self.max_path_length)
         act = policies.single_actor(self.policy) if n is None else policies.batch_actor(self.policy, n)
+        if n_steps and self.observation is not None and self._reading not in (None, clock.reading(self.env)):
+            self.abandon_episode()
         for _ in range(n_steps):
             if self.observation is None:
                 self._start(n)
@@ -89,11 +94,11 @@ class Sampler(Serializable):
     def abandon_episode(self) -> None:
         """Give up the present episode, so that the next step starts with a reset.
 
-        Call this after using the env for something else. The pool is told that the episode has ended, and keeps its
+        Call this after changing the env's state by hand. The pool is told that the episode has ended, and keeps its
         transitions. The episode's return is not listed.
         """
         self.observation = None
-        if self.pool is not None:
+        if hasattr(self.pool, "terminate_episode"):
             self.pool.terminate_episode()
 
     def _start(self, n: int | None) -> None:
@@ -106,6 +111,7 @@ class Sampler(Serializable):
                 "Put the normaliser outermost."
             )
         self.observation, self._returns, self._lengths = observation, np.zeros(n or 1), np.zeros(n or 1, int)
+        self._reading = clock.reading(self.env)
 
     def _step_one(self, action: Tree, agent_info: Info, limit: int | None) -> None:
         taken = trees.snapshot(action)
@@ -115,6 +121,7 @@ class Sampler(Serializable):
         over, truncated = clock.after_step(done, info, int(self._lengths[0]), limit)
         previous, self._stored = self._stored, trees.snapshot(self._as_stored(observation, info)[0])
         self.observation = None if over else observation
+        self._reading = clock.reading(self.env)
         self.total_steps += 1
         if self.observation is None:
             self._finish([0])
@@ -132,6 +139,7 @@ class Sampler(Serializable):
         stored, finals = self._as_stored(observations, info)
         previous, self._stored = self._stored, trees.snapshot(stored)
         self.observation = None if dones.all() and not restarts else observations
+        self._reading = clock.reading(self.env)
         self.total_steps += int(active.sum())
         self._finish((dones & active).nonzero()[0])
         if restarts and dones.any():

@@ -9,7 +9,7 @@ from rlframe.core.checks import Array, count
 from rlframe.core.trees import Tree
 from rlframe.env.base import Env
 from rlframe.spaces.stacked import stacked
-from rlframe.wrappers.wrapper import Info, Wrapper, shares_no_arrays
+from rlframe.wrappers.wrapper import Info, Wrapper
 
 
 class FrameStack(Wrapper):
@@ -24,6 +24,7 @@ class FrameStack(Wrapper):
     """
 
     per_member: ClassVar[tuple[str, ...]] = ("_frames",)
+    _needs_copies = False
 
     def __init__(self, env: Env, n: int) -> None:
         super().__init__(env)
@@ -35,20 +36,15 @@ class FrameStack(Wrapper):
         axis = len(self.leading_shape)
         self._frames = trees.map_leaves(lambda leaf: np.expand_dims(leaf, axis).repeat(self._depth, axis), observation)
 
-    @shares_no_arrays
     def episode_stepped(self, action: Tree, observation: Tree, reward: Tree, done: Tree, info: Info) -> Tree:
         self._frames = self._joined(slice(1, None), observation)
         return reward
 
-    @shares_no_arrays
     def outer_observation(self, observation: Tree) -> Tree:
         return self._joined(slice(-1), observation)
 
     def _awaits_reset(self) -> bool:
         return self._frames is None
-
-    def _reads_reached(self) -> bool:
-        return True
 
     def _joined(self, kept: slice, newest: Tree) -> Tree:
         """The frames `kept`, and then `newest`."""

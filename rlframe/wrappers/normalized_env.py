@@ -10,7 +10,6 @@ from rlframe.core.checks import Array, all_finite, positive, real, shaped_array
 from rlframe.env.base import Env
 from rlframe.spaces import Box
 from rlframe.wrappers.normalizer import Normalizer
-from rlframe.wrappers.wrapper import shares_no_arrays
 
 EPSILON = 1e-8
 _sum = np.add.reduce
@@ -38,6 +37,7 @@ class NormalizedEnv(Normalizer):
     """
 
     STATISTICS = ("_obs_mean", "_obs_var", "_reward_mean", "_reward_var")
+    _needs_copies = False
     _transient = ("_batch_map", "_updated")
     _batch_map: tuple[Array, ...] | None = None  # `_action_map` with a row per member: NumPy is slow to broadcast.
     _updated: tuple[Array, ...] | None = None  # An update's variance, rows, rows less the mean, and divisor.
@@ -83,7 +83,6 @@ class NormalizedEnv(Normalizer):
         slope = np.where(bounded, (high - low) / (2 * scale), 1.0)
         return slope, (high + low) / 2, np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf)
 
-    @shares_no_arrays
     def inner_action(self, action: Action) -> Action:
         if self._action_map is None:
             return action
@@ -102,10 +101,9 @@ class NormalizedEnv(Normalizer):
         vars(self)["_updated"] = None
         Normalizer.update_statistics(self, observations)
 
-    @shares_no_arrays
-    def outer_observation(self, observation: Observation) -> Observation:
+    def _apply_latest(self, observation: Observation) -> Array:
         if self._updated is None or self._updated[0] is not self._obs_var:
-            return Normalizer.outer_observation(self, observation)
+            return Normalizer._apply_latest(self, observation)
         # The bits of `_apply`, from what the update of this step has worked out already.
         _, rows, deviations, divisor = self._updated
         if observation is rows:

@@ -7,13 +7,13 @@ import numpy as np
 
 from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array, all_finite
+from rlframe.env import rows
 from rlframe.env.base import Env
 from rlframe.env.proxy import ProxyEnv, RawObservations, layers
 from rlframe.spaces import Box
 from rlframe.spaces.stacked import one_hot_width, within
-from rlframe.wrappers import rows
 from rlframe.wrappers.stats import RunningMeanVar
-from rlframe.wrappers.wrapper import Info, Plan, Wrapper, shares_no_arrays
+from rlframe.wrappers.wrapper import Info, Wrapper
 
 
 class Normalizer(Wrapper):
@@ -23,6 +23,7 @@ class Normalizer(Wrapper):
     """The attributes that hold the statistics. `copy_stats_from` and `Serializable.clone` copy these."""
 
     _checks_overrides = False
+    _bookkeeping = ("_latest",)
 
     def __init__(self, env: Env, *, observations: bool, rewards: bool) -> None:
         super().__init__(env)
@@ -47,7 +48,6 @@ class Normalizer(Wrapper):
         """Update the reward statistics if training, and apply them. `active` is None when all rows count."""
         raise NotImplementedError
 
-    @shares_no_arrays
     def episode_stepped(
         self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
     ) -> Numbers:
@@ -65,22 +65,30 @@ class Normalizer(Wrapper):
         if self.is_training:
             self._update_obs_stats(values)
 
-    @shares_no_arrays
     def outer_observation(self, observation: Observation) -> Observation:
-        return self._apply(np.asarray(observation, np.float64)) if self._normalize_obs else observation
+        return self._apply_latest(observation) if self._normalize_obs else observation
 
-    @property
-    def _changes_observations(self) -> bool:  # type: ignore[override]
-        return self._normalize_obs or not hasattr(type(self).outer_observation, "shares_no_arrays")
+    def _apply_latest(self, observation: Observation) -> Array:
+        return self._apply(np.asarray(observation, np.float64))
 
-    def _receive(self, plan: Plan, observations: Any, final: Any, active: Array | None) -> None:
+    def _changes_observations(self) -> bool:
+        return self._normalize_obs or type(self).outer_observation is not Normalizer.outer_observation
+
+    def _state_with_env(self, env: Any, ids: Array) -> tuple[Any, dict[str, Any]]:
+        inside, state = super()._state_with_env(env, ids)
+        return inside, state | {"_latest": None}
+
+    def _state_from_sources(self, sources: Array) -> dict[str, Any]:
+        return super()._state_from_sources(sources) | {"_latest": None}
+
+    def _receive(self, observations: Any, final: Any, active: Array | None) -> None:
         if self._normalize_obs:
-            Wrapper._receive(self, plan, observations, final, active)
+            Wrapper._receive(self, observations, final, active)
             vars(self)["_latest"] = observations, final
 
-    def _receive_restart(self, plan: Plan, observations: Any, mask: Array) -> None:
+    def _receive_restart(self, observations: Any, mask: Array) -> None:
         latest = self._latest
-        self._receive(plan, observations, None, mask)
+        self._receive(observations, None, mask)
         if latest is not None:  # The other members' rows still hold, and these members' are now final.
             ids, (before, final) = mask.nonzero()[0], latest
             final = None if final is None else rows.replaced(final, ids, before[ids])

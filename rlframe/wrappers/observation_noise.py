@@ -16,7 +16,7 @@ from rlframe.env.base import Env
 from rlframe.env.proxy import layers
 from rlframe.spaces import Box, Dict, Product, Space
 from rlframe.spaces.stacked import one_hot_width, within
-from rlframe.wrappers.wrapper import Info, Wrapper, shares_no_arrays
+from rlframe.wrappers.wrapper import Info, Wrapper
 
 Scale: TypeAlias = ArrayLike | Mapping[str, "Scale"] | tuple["Scale", ...]
 
@@ -36,6 +36,7 @@ class ObservationNoise(Wrapper):
     """
 
     per_member: ClassVar[tuple[str, ...]] = ("_noise", "_streams")
+    _needs_copies = False
 
     def __init__(self, env: Env, scale: Scale) -> None:
         super().__init__(env)
@@ -52,14 +53,12 @@ class ObservationNoise(Wrapper):
     def episode_started(self, observation: Observation) -> None:
         self._draw(None)
 
-    @shares_no_arrays
     def episode_stepped(
         self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
     ) -> Numbers:
         self._draw(self._active)
         return reward
 
-    @shares_no_arrays
     def outer_observation(self, observation: Observation) -> Observation:
         def add(scale: Array | None, noise: Array, values: Any) -> Any:
             return values if scale is None else np.asarray(values + noise, scale.dtype)

@@ -9,7 +9,7 @@ from rlframe.core import trees
 from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array
 from rlframe.env.base import Env
-from rlframe.wrappers.wrapper import Info, Wrapper, shares_no_arrays
+from rlframe.wrappers.wrapper import Info, Wrapper
 
 
 class RewardWrapper(Wrapper):
@@ -27,6 +27,7 @@ class RewardWrapper(Wrapper):
     per_member: ClassVar[tuple[str, ...]] = ("_observation",)
     shared_by_copies: ClassVar[tuple[str, ...]] = ("reward_function",)
     _checks_overrides = False
+    _needs_copies = False
 
     def __init__(self, env: Env, reward_fn: Callable[..., Numbers] | None) -> None:
         super().__init__(env)
@@ -38,7 +39,6 @@ class RewardWrapper(Wrapper):
     def episode_started(self, observation: Observation) -> None:
         self._observation = observation
 
-    @shares_no_arrays
     def episode_stepped(
         self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
     ) -> Numbers:
@@ -58,9 +58,6 @@ class RewardWrapper(Wrapper):
 
     def _awaits_reset(self) -> bool:
         return self._observation is None
-
-    def _reads_reached(self) -> bool:
-        return self.reward_function is not None
 
     @staticmethod
     def _checked(reward: Any, shape: tuple[int, ...]) -> Array:

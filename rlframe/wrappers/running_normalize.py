@@ -33,6 +33,7 @@ class RunningNormalize(Normalizer):
 
     STATISTICS = ("obs_rmv", "ret_rmv")
     per_member: ClassVar[tuple[str, ...]] = ("_returns",)
+    _needs_copies = False
 
     def __init__(
         self,

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from rlframe.core.aliases import Action, Bools, Numbers, Observation, any_signature
 from rlframe.core.checks import Array, count
+from rlframe.env import rows
 from rlframe.env.base import Env
 from rlframe.env.proxy import ProxyEnv, RawObservations, batch_method
 from rlframe.spaces import Box
-from rlframe.wrappers import rows
 from rlframe.wrappers.reward import RewardWrapper
-from rlframe.wrappers.wrapper import Info, shares_no_arrays
+from rlframe.wrappers.wrapper import Info
 
 RANDOM = "random"
 
@@ -38,6 +38,9 @@ class SkillEnv(RewardWrapper):
     """
 
     per_member: ClassVar[tuple[str, ...]] = ("_z",)
+    _needs_copies = False
+    _is_transparent = True  # Its `reset` only takes keywords.
+    _bookkeeping = ("_final_z",)
     _transient = ("_codes",)
     _codes: tuple[bytes, Array] | None = None  # All members' skills, and their one-hots.
     _asked: Any = None  # The `skill` of the reset in progress.
@@ -105,9 +108,6 @@ class SkillEnv(RewardWrapper):
         with self._asking_for(skill):
             return super().restart(mask, **kwargs if state is None else {"init_state": state, **kwargs})
 
-    after_restart = RewardWrapper.after_restart  # It holds although `reset` is overridden, which only takes keywords.
-
-    @shares_no_arrays
     def episode_started(self, observation: Observation) -> None:
         own, asked = vars(self), self._asked
         own["_observation"] = observation
@@ -117,7 +117,6 @@ class SkillEnv(RewardWrapper):
         elif asked is not None:
             own["_z"] = asked if self._rows is None else asked[self._rows]
 
-    @shares_no_arrays
     def episode_stepped(
         self, action: Action, observation: Observation, reward: Numbers, done: Bools, info: Info
     ) -> Numbers:
@@ -126,7 +125,6 @@ class SkillEnv(RewardWrapper):
         info["skill"] = z if self._n is None else z.copy()
         return result
 
-    @shares_no_arrays
     def outer_observation(self, observation: Observation) -> Observation:
         return self._joined(observation, self._z)
 

@@ -1,21 +1,18 @@
 """Wrapper: hooks that are written once, and run for one env or for the members of a batch."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from rlframe.core import trees
+from rlframe.core import annotated, trees
 from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array, all_true, any_true
 from rlframe.core.trees import Info as Info
+from rlframe.env import member_state, rows
 from rlframe.env.base import TRUNCATED, Env, Step, default
-from rlframe.env.proxy import ProxyEnv, RawObservations
+from rlframe.env.proxy import ProxyEnv, RawObservations, batch_method, check_reset, layers
 from rlframe.serializable.arguments import inherited
-from rlframe.wrappers import rows
-
-Hook = TypeVar("Hook", bound=Callable[..., Any])
 
 
 class Wrapper(ProxyEnv):
@@ -32,7 +29,10 @@ class Wrapper(ProxyEnv):
     """
 
     per_member: ClassVar[tuple[str, ...]] = ()
-    """The attributes that hold a value for each member: arrays, or dicts and tuples of them. Bases' names count too."""
+    """The attributes that hold a value for each member: arrays, or dicts and tuples of them. Bases' names count too.
+
+    `reset` and `restart` take them as keywords.
+    """
 
     shared_by_copies: ClassVar[tuple[str, ...]] = ()
     """The attributes, such as a network, that `get_env` shares with its result and does not copy."""
@@ -40,8 +40,18 @@ class Wrapper(ProxyEnv):
     _n: Any = default(lambda self: self.nenvs)
     _active: Array | None = None  # The members that took the last step or have restarted since. None if all.
     _rows: Array | None = None  # The members that the running hook is called for. None if all.
-    _changes_observations = True  # False where `outer_observation` is switched off.
+    _reset_keywords: dict[str, Any] | None = None  # The `per_member` attributes that the running reset has as keywords.
+    _bookkeeping: ClassVar[tuple[str, ...]] = ("_n", "_active", "_rows")
+    _is_transparent = True
     _checks_overrides: ClassVar[bool] = True  # False in classes whose released subclasses may rely on no check.
+
+    # Hooks get and give copies, so that they may keep and edit any array. A class whose hooks do neither spares itself
+    # the time. Its subclasses do not inherit that.
+    _needs_copies: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        cls._needs_copies = vars(cls).get("_needs_copies", True)
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -119,63 +129,120 @@ class Wrapper(ProxyEnv):
         return (self._n if self._rows is None else len(self._rows),)
 
     def reset(self, *args: Any, **kwargs: Any) -> Observation:
+        given = self._take_keywords(kwargs) if kwargs else None
         observation = self._wrapped_env.reset(*args, **kwargs)
-        plan = _plan(type(self))
-        self._active = None
-        self.episode_started(trees.snapshot(observation) if plan.state else observation)
-        if self._n is not None:
-            vars(self).update(self._state(plan))
-        self._receive(plan, observation, None, None)
-        return self._shown_to_caller(plan, observation)
+        try:
+            self._active = None
+            self._start_with_keywords(
+                trees.snapshot(observation) if member_state.names(type(self)) else observation, given
+            )
+            if self._n is not None:
+                vars(self).update(self._state())
+            self._receive(observation, None, None)
+            return self._shown_to_caller(observation)
+        except Exception as error:
+            self._note_midway("reset", error)
+            raise
 
     def step(self, action: Action) -> Step:
-        plan, before = _plan(type(self)), None
-        if plan.has_shortcut and self._n is None:
-            return self._shortcut(action)
-        if plan.needs_reset and self._awaits_reset():
+        if self._awaits_reset():
             raise RuntimeError(f"Call reset() on the {type(self).__name__} before step()")
-        if plan.acts_with_state:
-            before = self._state_copy(plan)
-            try:
-                result = self._wrapped_env.step(self._apart(plan, self.inner_action(rows.copied(action))))
-            except BaseException:
-                vars(self).update(before)
-                raise
-        else:
-            result = self._wrapped_env.step(self.inner_action(action) if plan.acts else action)
+        copies = self._needs_copies
+        before = self._state_copy() if copies and type(self).inner_action is not Wrapper.inner_action else None
+        try:
+            inner = self.inner_action(action) if before is None else self._apart(self.inner_action(rows.copied(action)))
+            result = self._wrapped_env.step(inner)
+        except BaseException:
+            vars(self).update(before or {})  # A refused step changes nothing.
+            raise
         if self._n is not None:
-            return self._finish_batch_step(plan, action, result, before)
+            try:
+                return self._finish_batch_step(action, result, before)
+            except Exception as error:
+                self._note_midway("step", error)
+                raise
         observation, reward, done, info = result
         info = {**info}
-        reward = self._follow(plan, action, observation, reward, done, info)
-        done = self._ended(plan, observation, done, info)
-        self._receive(plan, observation, None, None)
-        return Step(self._shown_to_caller(plan, observation), reward, done, info)
+        reward = (self._stepped_on_copies if copies else self.episode_stepped)(action, observation, reward, done, info)
+        if self.ends_episode(observation):
+            done = True
+            if TRUNCATED in info:  # The end of the task takes precedence over a time limit.
+                info[TRUNCATED] = False
+        self._receive(observation, None, None)
+        return tuple.__new__(Step, (self._shown_to_caller(observation), reward, done, info))
 
-    def _shortcut(self, action: Any) -> Step:
-        """One env's whole step, without the hooks. It serves only the class that defines it, and no subclass."""
-        raise NotImplementedError
+    def _finish_batch_step(self, action: Any, result: Step, before: dict[str, Any] | None) -> Step:
+        """The same hooks in the same order, for members of which some may be finished and some have restarted."""
+        observations, rewards, dones, inner_info = result
+        info, final = {**inner_info}, inner_info.get("final_observation")
+        active = self.__dict__["_active"] = None if all_true(info["active"]) else info["active"].copy()
+        if active is not None and before is None:
+            before = self._state_copy()
+        ended = dones.nonzero()[0] if final is not None and any_true(dones) else None
+        reached = observations if ended is None else rows.replaced(observations, ended, rows.taken(final, ended))
+
+        stepped = self._stepped_on_copies if self._needs_copies else self.episode_stepped
+        rewards = stepped(action, reached, rewards, dones, info)
+        if type(rewards) is not np.ndarray:
+            rewards = np.full(self._n, rewards, float)
+        if active is not None:
+            rewards = np.where(active, rewards, rewards.dtype.type(0))
+            info.update(rows.zeroed_entries(info, inner_info, active))
+            member_state.restore(self, before or {}, (~active).nonzero()[0])
+
+        if (ends := self.ends_episode(reached)) is not False and any_true(terminal := self._terminal_rows(ends, info)):
+            if any_true(new := terminal > dones) and (first := self._wrapped_env.truncate(new)) is not None:
+                final = rows.replaced(final, ids := new.nonzero()[0], rows.taken(observations, ids))
+                observations = rows.replaced(observations, ids, rows.taken(first, ids))
+            dones, info[TRUNCATED] = dones | terminal, info[TRUNCATED] > terminal
+            if final is not None:
+                info["final_observation"], ended = final, dones.nonzero()[0]
+
+        self._receive(observations, final, active)
+        shows = self._changes_observations()
+        last = None if ended is None else self._turn_over(ended, final if shows else None, observations)
+        if shows:
+            observations = self._shown_to_caller(observations)
+            if active is not None:
+                observations = rows.zeroed(observations, active)
+            if final is not None:
+                info["final_observation"] = final = trees.zeros_like(observations)
+                if last is not None:
+                    trees.put(final, ended, last)
+        return tuple.__new__(Step, (observations, rewards, dones, info))
+
+    @batch_method
+    def restart(self, mask: ArrayLike, **kwargs: Any) -> Observation:
+        self._reset_keywords = self._take_keywords(kwargs)
+        try:
+            return super().restart(mask, **kwargs)
+        finally:
+            del self._reset_keywords
 
     def after_restart(self, mask: Array, observations: Observation) -> Observation:
-        plan = _plan(type(self))
         if not any_true(mask):
-            return trees.zeros_like(self._shown_to_caller(plan, observations))
+            return trees.zeros_like(self._shown_to_caller(observations))
         if self._active is not None:
             self._active = self._active | mask
-        self._receive_restart(plan, observations, mask)
-        self._turn_over(plan, mask.nonzero()[0], None, observations)
-        return rows.zeroed(self._shown_to_caller(plan, observations), mask)
+        self._receive_restart(observations, mask)
+        self._turn_over(mask.nonzero()[0], None, observations)
+        return rows.zeroed(self._shown_to_caller(observations), mask)
+
+    def check_reset(self, *args: Any, **kwargs: Any) -> Any:
+        """Raise, and change nothing, if `reset(*args, **kwargs)` is known to."""
+        self._take_keywords(kwargs)
+        return self._wrapped_env.check_reset(*args, **kwargs) if args else check_reset(self._wrapped_env, kwargs)
 
     def get_current_obs(self) -> Observation:
         if self._checks_overrides:
             self._require_own("get_current_obs")
-        observation = self._shown_to_caller(_plan(type(self)), self._wrapped_env.get_current_obs())
+        observation = self._shown_to_caller(self._wrapped_env.get_current_obs())
         return observation if self._active is None else rows.zeroed(observation, self._active)
 
     def get_env(self, index: int) -> Self:
         if self._checks_overrides:
             self._require_own("get_env")
-        member, state = self._wrapped_env.get_env(index), self._state(_plan(type(self)))
+        member, state = self._wrapped_env.get_env(index), self._state()
         shared = [getattr(self, name) for name in inherited(type(self), "shared_by_copies")]
         single = self._copy_around(member, *shared, *state.values())
         vars(single).update({name: rows.one_row(value, index) for name, value in state.items()}, _n=None, _active=None)
@@ -183,7 +250,7 @@ class Wrapper(ProxyEnv):
 
     def unnormalized_observations(self) -> RawObservations | None:
         raw = super().unnormalized_observations()
-        if raw is not None and _plan(type(self)).shows and self._changes_observations:
+        if raw is not None and self._changes_observations():
             raise ValueError(
                 f"store_raw cannot undo the normalisation: {type(self).__name__} changes observations outside the "
                 "normaliser. Put the normaliser outermost."
@@ -194,113 +261,75 @@ class Wrapper(ProxyEnv):
         """Whether the wrapper cannot step yet."""
         return False
 
-    def _reads_reached(self) -> bool:
-        """Whether a marked `episode_stepped` needs the last observations of the members that have restarted."""
-        return False
+    def _changes_observations(self) -> bool:
+        return type(self).outer_observation is not Wrapper.outer_observation
 
-    def _finish_batch_step(self, plan: "Plan", action: Any, result: Step, before: dict[str, Any] | None) -> Step:
-        observations, rewards, dones, inner_info = result
-        info, final = {**inner_info}, inner_info.get("final_observation")
-        active = None if all_true(info["active"]) else info["active"].copy()
-        if active is not self._active:
-            self._active = active
-        if active is not None and before is None:
-            before = self._state_copy(plan)
-        ended = dones.nonzero()[0] if final is not None and any_true(dones) else None
-        reached = observations
-        if ended is not None and (plan.copies or plan.ends or self._reads_reached()):
-            reached = rows.replaced(observations, ended, rows.taken(final, ended))
-        if plan.copies:
-            rewards = self._follow(plan, action, reached, rewards, dones, info)
-        else:
-            rewards = self.episode_stepped(action, reached, rewards, dones, info)
-        if type(rewards) is not np.ndarray:
-            rewards = np.full(self._n, rewards, float)
-        if active is not None:
-            rewards = np.where(active, rewards, rewards.dtype.type(0))
-            info.update(rows.zeroed_entries(info, inner_info, active))
-            self._keep_finished(plan, before or {}, active)
-        if plan.ends and any_true(terminal := self._terminal_rows(reached, info)):
-            observations, final = self._end_episodes(terminal > dones, observations, final)
-            dones, info[TRUNCATED] = dones | terminal, info[TRUNCATED] > terminal
-            if final is not None:
-                info["final_observation"], ended = final, dones.nonzero()[0]
-        if plan.learns:
-            self._receive(plan, observations, final, active)
-        shows = plan.shows and self._changes_observations
-        last = None if ended is None else self._turn_over(plan, ended, final if shows else None, observations)
-        if shows:
-            observations = self._shown_to_caller(plan, observations)
-            if active is not None:
-                observations = rows.zeroed(observations, active)
-            if final is not None:
-                info["final_observation"] = final = trees.zeros_like(observations)
-                if last is not None:
-                    trees.put(final, ended, last)
-        return tuple.__new__(Step, (observations, rewards, dones, info))
+    def _state_with_env(self, env: Any, ids: Array) -> tuple[Any, dict[str, Any]]:
+        inside, state = super()._state_with_env(env, ids)
+        return inside, state | {"_active": None if self._active is None else rows.replaced(self._active, ids, np.True_)}
 
-    def _follow(self, plan: "Plan", action: Any, seen: Any, reward: Any, done: Any, info: Info) -> Any:
-        if not plan.copies:
-            return self.episode_stepped(action, seen, reward, done, info)
+    def _state_from_sources(self, sources: Array) -> dict[str, Any]:
+        return super()._state_from_sources(sources) | {
+            "_active": None if self._active is None else self._active[sources]
+        }
+
+    def _take_keywords(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Check the `keywords` of a reset that are this layer's, and take out those that no env inside wants too."""
+        given = {}
+        for name in keywords.keys() & member_state.names(type(self)):
+            given[name] = member_state.checked_keyword(self, name, keywords[name])
+            if not any(_takes_keyword(layer, name) for layer in layers(self._wrapped_env)):
+                del keywords[name]
+        return given
+
+    def _start_with_keywords(self, observation: Any, given: dict[str, Any] | None) -> None:
+        """`episode_started` sees the attributes that are `given` as keywords, and they win over what it assigns."""
+        if not given:
+            return self.episode_started(observation)
+        own = {name: value if self._rows is None else rows.taken(value, self._rows) for name, value in given.items()}
+        vars(self).update(rows.copied(own))
+        self.episode_started(observation)
+        for name, value in self._state().items():  # At the first reset, only the hook tells their shapes.
+            if name in own:
+                rows.require_alike(f"{type(self).__name__}.{name}", own[name], value, len(self.leading_shape))
+        return vars(self).update(own)
+
+    def _turn_over(self, ids: Array, final: Any, first: Any) -> Any:
+        """Start the next episode of the members `ids`, and return their rows of `final` as the last one shows them."""
+        own, whole = self.__dict__, self._state()
+        try:
+            own["_rows"] = ids
+            for name, value in whole.items():
+                own[name] = rows.taken(value, ids)
+            last = None if final is None else self._shown_to_caller(rows.taken(final, ids))
+            self._start_with_keywords(rows.taken(first, ids), self._reset_keywords)
+            for name, new in member_state.of(self, ids.shape).items():
+                whole[name] = rows.replaced(whole[name], ids, new) if name in whole else trees.spread(new, ids, self._n)
+            own.update(whole, _rows=None)
+        except BaseException:  # Not `finally`, which an interrupt could itself cut short.
+            own.update(whole, _rows=None)
+            raise
+        return last
+
+    def _stepped_on_copies(self, action: Any, seen: Any, reward: Any, done: Any, info: Info) -> Any:
         given = rows.copied(action), trees.snapshot(seen), rows.copied(reward), rows.copied(done)
         reward = self.episode_stepped(*given, info)
         if reward is None:
             raise TypeError(f"{type(self).__name__}.episode_stepped must return the reward, got None")
         for key, value in info.items():
             if type(value) is np.ndarray:
-                info[key] = self._apart(plan, value)
-        return self._apart(plan, reward)
+                info[key] = self._apart(value)
+        return self._apart(reward)
 
-    def _ended(self, plan: "Plan", observation: Any, done: Any, info: Info) -> Any:
-        """One env's `done`. The end of the task takes precedence over a time limit on the same step."""
-        if not (plan.ends and self.ends_episode(observation)):
-            return done
-        if TRUNCATED in info:
-            info[TRUNCATED] = False
-        return True
-
-    def _terminal_rows(self, observations: Any, info: Info) -> Array:
-        terminal = np.asarray(self.ends_episode(observations), bool)
+    def _terminal_rows(self, ends: Any, info: Info) -> Array:
+        terminal = np.asarray(ends, bool)
         if terminal.shape not in ((), (self._n,)):
             raise ValueError(f"{type(self).__name__}.ends_episode must give a bool per member, got {terminal.shape}")
         return terminal & info["active"]
 
-    def _end_episodes(self, mask: Array, observations: Any, final: Any) -> tuple[Any, Any]:
-        """End the episodes `mask` in the batch. Gives the step's observations and final observations after that."""
-        if not any_true(mask) or (first := self._wrapped_env.truncate(mask)) is None:
-            return observations, final
-        ids = mask.nonzero()[0]
-        final = rows.replaced(final, ids, rows.taken(observations, ids))
-        return rows.replaced(observations, ids, rows.taken(first, ids)), final
-
-    def _turn_over(self, plan: "Plan", ids: Array, final: Any, first: Any) -> Any:
-        """Start the next episode of the members `ids`, and return their rows of `final` as the last one shows them."""
-        own, whole, given = vars(self), self._state(plan) if plan.state else {}, {}
-        for name, value in whole.items():
-            own[name] = given[name] = rows.taken(value, ids)
-        own["_rows"] = ids
-        try:
-            last = None if final is None else self._shown_to_caller(plan, rows.taken(final, ids))
-            if plan.starts:
-                self.episode_started(rows.taken(first, ids))
-                for name, value in self._state(plan).items():
-                    if name not in whole:
-                        whole[name] = trees.spread(value, ids, self._n)
-                    elif plan.edits_at_start or value is not given[name]:
-                        whole[name] = rows.replaced(whole[name], ids, value)
-        finally:
-            del own["_rows"]
-            own.update(whole)
-        return last
-
-    def _keep_finished(self, plan: "Plan", before: dict[str, Any], active: Array) -> None:
-        finished, state = (~active).nonzero()[0], self._state(plan)
-        for name in state.keys() & before.keys():
-            vars(self)[name] = rows.replaced(state[name], finished, rows.taken(before[name], finished))
-
-    def _receive(self, plan: "Plan", observations: Any, final: Any, active: Array | None) -> None:
+    def _receive(self, observations: Any, final: Any, active: Array | None) -> None:
         """Take note of what the env inside has given. Only the rows `active` count."""
-        if not plan.learns:
+        if type(self).update_statistics is Wrapper.update_statistics:
             return
         if self._n is None:
             self.update_statistics(
@@ -309,83 +338,32 @@ class Wrapper(ProxyEnv):
         elif active is None or any_true(active):
             self.update_statistics(observations if active is None else trees.take(observations, active))
 
-    def _receive_restart(self, plan: "Plan", observations: Any, mask: Array) -> None:
-        self._receive(plan, observations, None, mask)
+    def _receive_restart(self, observations: Any, mask: Array) -> None:
+        self._receive(observations, None, mask)
 
-    def _shown_to_caller(self, plan: "Plan", observation: Any) -> Any:
-        if not plan.shows:
-            return observation
+    def _shown_to_caller(self, observation: Any) -> Any:
         shown = self.outer_observation(observation)
-        return self._apart(plan, shown) if plan.copies else shown
+        return self._apart(shown) if self._needs_copies else shown
 
-    def _state(self, plan: "Plan") -> dict[str, Any]:
-        """The `per_member` attributes that are set. On a batch, each has a row for every member in question."""
-        own, state, shape = vars(self), {}, self.leading_shape
-        for name in plan.state:
-            if (value := own.get(name)) is None:
-                continue
-            if shape and not (type(value) is np.ndarray and value.shape[:1] == shape):
-                value = rows.with_rows(f"{type(self).__name__}.{name}", value, shape[0])
-            state[name] = value
-        return state
+    def _state(self) -> dict[str, Any]:
+        return member_state.of(self, self.leading_shape)
 
-    def _state_copy(self, plan: "Plan") -> dict[str, Any]:
-        return {name: rows.copied(value) for name, value in self._state(plan).items()}
+    def _state_copy(self) -> dict[str, Any]:
+        return {name: rows.copied(value) for name, value in self._state().items()}
 
-    def _apart(self, plan: "Plan", value: Any) -> Any:
+    def _apart(self, value: Any) -> Any:
         """`value`, or a copy if it may share memory with a `per_member` attribute."""
         if type(value) is not np.ndarray or value.base is not None:
             return rows.copied(value)
-        for name in plan.state:
-            kept = vars(self).get(name)
+        for name in member_state.names(type(self)):
+            kept = self.__dict__.get(name)
             if kept is value or isinstance(kept, dict | tuple):
                 return value.copy()
         return value
 
 
-class Plan(NamedTuple):
-    """What a class's hooks need, so that a step pays for nothing else."""
-
-    state: tuple[str, ...]
-    has_shortcut: bool
-    starts: bool
-    edits_at_start: bool  # Whether `episode_started` may edit the state in place.
-    acts: bool
-    acts_with_state: bool  # Whether a refused step may have to be undone.
-    needs_reset: bool
-    ends: bool
-    learns: bool
-    shows: bool
-    copies: bool  # Whether the hooks get and give copies, so that they may keep and edit any array.
-
-
-def shares_no_arrays(hook: Hook) -> Hook:
-    """Spares a hook the protective copies: it edits nothing in place, and copies what it keeps or hands out itself."""
-    vars(hook)["shares_no_arrays"] = True
-    return hook
-
-
-def _new_plan(cls: type[Wrapper]) -> Plan:
-    def overrides(name: str) -> bool:
-        return getattr(cls, name) is not getattr(Wrapper, name)
-
-    def unmarked(name: str) -> bool:
-        return overrides(name) and not hasattr(getattr(cls, name), "shares_no_arrays")
-
-    state = tuple(sorted(inherited(cls, "per_member")))
-    return Plan(
-        state=state,
-        has_shortcut=cls is not Wrapper and "_shortcut" in vars(cls),
-        starts=overrides("episode_started"),
-        edits_at_start=unmarked("episode_started"),
-        acts=overrides("inner_action"),
-        acts_with_state=bool(state) and unmarked("inner_action"),
-        needs_reset=overrides("_awaits_reset"),
-        ends=overrides("ends_episode"),
-        learns=overrides("update_statistics"),
-        shows=overrides("outer_observation"),
-        copies=unmarked("episode_stepped") or unmarked("outer_observation"),
-    )
-
-
-_plan: Callable[..., Plan] = functools.lru_cache(maxsize=256)(_new_plan)
+def _takes_keyword(layer: Any, name: str) -> bool:
+    """Whether the `reset` of `layer` takes `name`. Of a batch's members it is known only whether they have it."""
+    if not isinstance(layer, ProxyEnv) and getattr(layer, "nenvs", None) is not None:
+        return layer.holds_attribute(name)
+    return name in member_state.names(type(layer)) or name in annotated.signature(layer.reset).parameters

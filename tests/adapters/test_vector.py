@@ -237,3 +237,13 @@ def test_gymnasiums_vector_wrappers_work_and_resume(name, mode):
     assert_identical(*([env.reset(seed=SEEDS), without_clock(run(env, 12))] for env in (ours, theirs)))
     rl.save(ours, "saved.rlf")
     assert_identical(*(without_clock(run(env, 12)) for env in (rl.load("saved.rlf"), theirs)))
+
+
+def test_one_envs_adapter_truncates_by_the_envs_own_clock():
+    inner = Counter()
+    inner.horizon = 3
+    env = rl.to_gymnasium(inner)
+    env.reset()
+    env.step(np.zeros(1))
+    inner.reset()
+    assert [env.step(np.zeros(1))[3] for _ in range(3)] == [False, False, True]

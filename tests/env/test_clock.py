@@ -1,5 +1,6 @@
 import copy
 
+import golden
 import numpy as np
 import pytest
 from support import pickled
@@ -115,3 +116,16 @@ def test_sources_are_one_index_for_each_member():
     for bad in ([0, 1], [True, False, True], None):
         with pytest.raises(checks.MemberIndexError, match="sources"):
             checks.source_indices(bad, 3)
+
+
+def test_a_golden_clock_opens():
+    for loaded in golden.both_forms(golden.VALUES_FOLDER / "clock.gz"):
+        assert (loaded.ages.tolist(), loaded.moves) == ([0, 7], 1)
+
+
+def test_a_batch_still_sees_which_keywords_a_counted_reset_takes():
+    batch = rl.EnvBatcher(lambda: rl.SkillEnv(MixedIn(), 3), n=2, backend="serial")
+    assert batch.reset(skill=[2, 1])[:, 3:].argmax(axis=1).tolist() == [2, 1]
+    with pytest.raises(TypeError, match="cannot take the keywords"):
+        batch.reset(other=1)
+    batch.step(np.zeros((2, 3)))

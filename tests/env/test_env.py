@@ -190,3 +190,37 @@ def test_restart_never_skips_a_layer():
 def test_a_reset_with_gymnasiums_keywords_says_what_to_call(n, keywords):
     with rl.make("hopper", n) as env, pytest.raises(TypeError, match=r"env\.seed\(1\).*to_gymnasium"):
         env.reset(**keywords)
+
+
+def test_the_class_says_which_names_are_a_wrappers_whoever_assigns_them():
+    def undecorated(method):
+        return lambda self: method(self)
+
+    def set_length(wrapper):
+        wrapper.length = 7
+
+    class Busy(rl.ProxyEnv):
+        def __init__(self, env, **settings):
+            super().__init__(env)
+            for name, value in settings.items():
+                setattr(self, name, value)
+
+        @undecorated
+        def count(this):
+            this.t += 100
+            set_length(this)
+
+        @property
+        def later(self):
+            def assign():
+                self.episode = "own"
+
+            return assign
+
+    inner = Counter()
+    inner.speed = 1
+    env = Busy(inner, speed=2)
+    env.count()
+    env.later()
+    assert (inner.speed, inner.t, inner.episode, inner.length) == (1, 0, 0, 7)
+    assert (env.speed, env.t, env.episode, "length" in vars(env)) == (2, 100, "own", False)

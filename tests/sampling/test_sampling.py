@@ -160,3 +160,26 @@ BROKEN = {
 def test_check_env_says_what_to_change(message):
     with pytest.raises(rl.EnvCheckError, match=message):
         rl.check_env(BROKEN[message]())
+
+
+INTRUSIONS = {
+    "rollout": lambda env: env.rollout(still, 3) if env.nenvs else rl.rollout(env, still, 3),
+    "reset": lambda env: env.reset(),
+    "inner step": lambda env: env.unwrapped.step(np.zeros((2, 1) if env.nenvs else 1)),
+    "another sampler": lambda env: rl.Sampler(env, still).sample(3),
+}
+
+
+@pytest.mark.parametrize("intrusion", INTRUSIONS)
+@pytest.mark.parametrize("make", [Counter, lambda: rl.normalize(Counter()), lambda: rl.EnvBatcher(Counter, n=2)])
+def test_a_sampler_starts_a_new_episode_when_something_else_has_moved_its_env(make, intrusion):
+    env = make()
+    sampler = rl.Sampler(env, still, rl.SimpleReplayBuffer(env.spec, 20))
+    sampler.sample(3)
+    INTRUSIONS[intrusion](env)
+    sampler = pickled(sampler)
+    sampler.sample(1)
+    sampler.sample(1)
+    stored = sampler.pool.as_arrays()
+    assert (stored["next_observations"] - stored["observations"] == [0, 1]).all()
+    assert sorted(stored["observations"][:, 1]) == sorted([0, 1, 2, 0, 1] * (env.nenvs or 1))
