@@ -22,7 +22,7 @@ class Normalizer(Wrapper):
     STATISTICS: ClassVar[tuple[str, ...]] = ()
     """The attributes that hold the statistics. `copy_stats_from` and `Serializable.clone` copy these."""
 
-    _checks_overrides = False
+    _checks_overrides = _reads_reached = False
     _bookkeeping = ("_latest",)
 
     def __init__(self, env: Env, *, observations: bool, rewards: bool) -> None:

@@ -26,7 +26,7 @@ class TimeLimit(Wrapper):
     state_version = 2
     _checks_overrides = False
     _moves_own_clock = _is_transparent = True
-    _needs_copies = False
+    _needs_copies = _reads_reached = False
 
     def __init__(self, env: Env, max_path_length: int) -> None:
         super().__init__(env)

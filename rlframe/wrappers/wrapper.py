@@ -48,6 +48,7 @@ class Wrapper(ProxyEnv):
     # Hooks get and give copies, so that they may keep and edit any array. A class whose hooks do neither spares itself
     # the time. Its subclasses do not inherit that.
     _needs_copies: ClassVar[bool] = False
+    _reads_reached: ClassVar[bool] = True  # Whether such a class looks at the observation that a step has led to.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -179,7 +180,9 @@ class Wrapper(ProxyEnv):
         if active is not None and before is None:
             before = self._state_copy()
         ended = dones.nonzero()[0] if final is not None and any_true(dones) else None
-        reached = observations if ended is None else rows.replaced(observations, ended, rows.taken(final, ended))
+        reached = observations
+        if ended is not None and (self._needs_copies or self._reads_reached):
+            reached = rows.replaced(observations, ended, rows.taken(final, ended))
 
         stepped = self._stepped_on_copies if self._needs_copies else self.episode_stepped
         rewards = stepped(action, reached, rewards, dones, info)
@@ -296,6 +299,8 @@ class Wrapper(ProxyEnv):
 
     def _turn_over(self, ids: Array, final: Any, first: Any) -> Any:
         """Start the next episode of the members `ids`, and return their rows of `final` as the last one shows them."""
+        if final is None and type(self).episode_started is Wrapper.episode_started:
+            return None
         own, whole = self.__dict__, self._state()
         try:
             own["_rows"] = ids
@@ -312,6 +317,8 @@ class Wrapper(ProxyEnv):
         return last
 
     def _stepped_on_copies(self, action: Any, seen: Any, reward: Any, done: Any, info: Info) -> Any:
+        if type(self).episode_stepped is Wrapper.episode_stepped:
+            return reward
         given = rows.copied(action), trees.snapshot(seen), rows.copied(reward), rows.copied(done)
         reward = self.episode_stepped(*given, info)
         if reward is None:
@@ -343,7 +350,7 @@ class Wrapper(ProxyEnv):
 
     def _shown_to_caller(self, observation: Any) -> Any:
         shown = self.outer_observation(observation)
-        return self._apart(shown) if self._needs_copies else shown
+        return self._apart(shown) if self._needs_copies and self._changes_observations() else shown
 
     def _state(self) -> dict[str, Any]:
         return member_state.of(self, self.leading_shape)
