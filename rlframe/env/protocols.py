@@ -120,14 +120,23 @@ class Batch(Protocol):
     def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
         """Call the method `name` of every member with `args` and `kwargs`, and return the results."""
 
-    def get_attr(self, name: str) -> list[Any]:
-        """Return every member's value of the attribute `name`."""
+    def call_members(self, members: Members, name: str, /, *args: object, **kwargs: object) -> list[Any]:
+        """Call the method `name` of some `members` with `args` and `kwargs`, and return the results."""
 
-    def set_attr(self, name: str, values: object) -> None:
-        """Set the attribute `name` of each member to its own entry of `values`."""
+    def get_attr(self, name: str, members: Members = None) -> list[Any]:
+        """Return the value of the attribute `name` for each of `members`, by default all."""
+
+    def set_attr(self, name: str, values: object, members: Members = None) -> None:
+        """Set the attribute `name` of each of `members`, by default all, to its own entry of `values`."""
 
     def get_env(self, index: int) -> AnyEnv:
         """Return a standalone copy of member number `index`."""
+
+    def set_env(self, env: AnyEnv, members: Members = None) -> None:
+        """Give `members`, by default all, the state of one `env`, so that they go on as it would."""
+
+    def copy_members(self, sources: ArrayLike) -> None:
+        """Let member `i` go on as member `sources[i]` would have."""
 
     def close(self) -> None:
         """Close the members, and end any workers."""

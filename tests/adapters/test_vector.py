@@ -8,7 +8,7 @@ import pytest
 from gymnasium.spaces import Box, Dict
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
-from subjects import Counter
+from subjects import Counter, Point
 from support import assert_identical, pickled
 
 import rlframe as rl
@@ -237,6 +237,27 @@ def test_gymnasiums_vector_wrappers_work_and_resume(name, mode):
     assert_identical(*([env.reset(seed=SEEDS), without_clock(run(env, 12))] for env in (ours, theirs)))
     rl.save(ours, "saved.rlf")
     assert_identical(*(without_clock(run(env, 12)) for env in (rl.load("saved.rlf"), theirs)))
+
+
+@pytest.mark.parametrize("mode", list(AutoresetMode))
+@pytest.mark.parametrize("put", [lambda env: env.set_env(env.get_env(0), 1), lambda env: env.copy_members([0, 0, 2])])
+def test_the_adapter_follows_state_that_is_put_into_its_batch(mode, put):
+    batch = rl.EnvBatcher(Counter, n=N)
+    batch.horizon = 4
+    batch.set_attr("length", [9, 2, 9])
+    env, actions = rl.to_gymnasium(rl.normalize(batch), autoreset_mode=mode), np.zeros((N, 1))
+    env.reset()
+    assert [env.step(actions)[2][1] for _ in range(2)] == [False, True]
+    put(env.env)
+    steps = [env.step(actions) for _ in range(2)]
+    assert [(step[1][1], step[3][1]) for step in steps] == [(3, False), (4, True)]
+
+
+def test_a_partial_reset_shows_the_state_that_was_put_in():
+    env = rl.to_gymnasium(rl.EnvBatcher(Point, n=N))
+    first = env.reset()[0]
+    env.env.copy_members([1, 0, 2])
+    assert_identical(env.reset(options={"reset_mask": np.array([False, False, True])})[0][:2], first[[1, 0]])
 
 
 def test_one_envs_adapter_truncates_by_the_envs_own_clock():

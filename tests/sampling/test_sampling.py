@@ -183,3 +183,12 @@ def test_a_sampler_starts_a_new_episode_when_something_else_has_moved_its_env(ma
     stored = sampler.pool.as_arrays()
     assert (stored["next_observations"] - stored["observations"] == [0, 1]).all()
     assert sorted(stored["observations"][:, 1]) == sorted([0, 1, 2, 0, 1] * (env.nenvs or 1))
+
+
+@pytest.mark.parametrize("put", [lambda env: env.set_env(env.get_env(0), 1), lambda env: env.copy_members([0, 0])])
+def test_a_sampler_notices_state_that_is_put_in(put):
+    sampler = rl.Sampler(rl.normalize(rl.EnvBatcher(Counter, n=2)), still)
+    sampler.sample(3)
+    put(sampler.env)
+    sampler.sample(1)
+    assert sampler.observation.tolist() == [[2, 1]] * 2
