@@ -13,8 +13,8 @@ import numpy as np
 import rlframe
 from benchmarks import peers
 from benchmarks.harness import medians, table, timed, verdict
-from rlframe.physics.demands import demands_of
-from rlframe.physics.profiler import unprofiled
+from rlframe.physics.internals import unprofiled
+from rlframe.physics.stages import setup_for
 
 MEMBERS, WORKERS, STEPS = 64, 2, 100
 ROBOTS = list(peers.IDS)
@@ -34,7 +34,7 @@ def batch_of(robot, n=MEMBERS, max_path_length=peers.EPISODE_STEPS, **options):
 
 
 def physics_of(batch):
-    return batch._backend.groups()[0].crowd.physics
+    return batch._backend.groups()[0]._physics()
 
 
 def name_of(robot):
@@ -74,7 +74,7 @@ def _against_bare_physics(robots, at_most):
         for action in actions:
             states.append(physics.batch.state.copy())
             batch.step(action)
-        stage = demands_of(physics.sim, physics.rules, physics.reads).stage
+        stage = setup_for(physics.sim, physics.rules, physics.reads).stage
         bare = [bare_physics(robot(), stage, states, actions, persistent) for persistent in (False, True)]
         ours, *limits = medians(timed(batch.step, actions, MEMBERS), *bare, *map(without_profiler, bare))
         plain, quick = min(limits[:2]), min(limits[2:])

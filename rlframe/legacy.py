@@ -24,11 +24,13 @@ MOVED_MODULES = {
     "serializable.pickler": "checkpoint.saver_pickler",
     "serializable.shield": "savers.file_guard",
     "serializable.survey": "serializable.graph",  # Pickles name its `with_empty_cells` and `fill_cells`.
-    "batch.native_physics": "physics.native",
+    "batch.native_physics": "engine.released",
+    "physics.native": "engine.released",
+    "engine.crowd": "engine.released",
     "train.tasks": "catalog",
     "stats": "wrappers.stats",
     "envs.mujoco.base": "engine.mujoco_env",
-    "envs.mujoco.clock": "physics.profiler",
+    "envs.mujoco.clock": "physics.internals",
     "envs.mujoco.tasks": "tasks.registry",
     "envs.mujoco.terms": "engine.terms",
 }

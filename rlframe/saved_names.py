@@ -19,11 +19,10 @@ from rlframe.checkpoint.sharing import saved_array
 from rlframe.checkpoint.unpickling import stored_array
 from rlframe.core.extras import require
 from rlframe.core.randomness import GlobalStream
-from rlframe.engine.crowd import Crowd
+from rlframe.engine.released import Crowd, NativePhysics
 from rlframe.env.base import SpaceProperty
 from rlframe.env.clock import Clock
 from rlframe.physics.mjcf import ModelSource
-from rlframe.physics.native import NativePhysics
 from rlframe.physics.savers import DeferredRenderer, saved_data, saved_element, saved_view
 from rlframe.physics.simulation import Simulation, saved_model, saved_source
 from rlframe.physics.specs import saved_spec

@@ -13,11 +13,6 @@ NOT_TRESPASSES = {
     *(("savers", "_lock"), ("suites", "_np_random")),  # Of other libraries' objects.
 }
 COPYABLE = {"rlframe.train.ppo"}  # Written as a user's file would be, and imported only after all else.
-KNOWN_CIRCLES = [
-    {"rlframe.batch.batcher", "rlframe.batch.chosen"},
-    {"rlframe.engine.crowd", "rlframe.engine.together"},
-    {"rlframe.physics.native", "rlframe.physics.rows"},
-]
 
 
 def layers():
@@ -76,7 +71,7 @@ def circles(graph):
 
 
 def test_imports_form_no_circle():
-    assert [sorted(circle) for circle in circles(import_graph()) if circle not in KNOWN_CIRCLES] == []
+    assert [sorted(circle) for circle in circles(import_graph())] == []
 
 
 def test_a_long_circle_is_found():

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rlframe.batch import EnvBatcher, chosen
+from rlframe.batch import EnvBatcher
 from rlframe.core import trees
 from rlframe.core.checks import Array, all_true, any_true
 from rlframe.core.trees import Info
@@ -14,7 +14,7 @@ from rlframe.env import paths
 def of_step(batch: EnvBatcher, info: Info) -> Info:
     """The `info` of the latest step of `batch`, or of a wrapper around it, with masks."""
     values, stepped = paths.without_batch_keys(info), info["active"]
-    own = chosen.latest_infos(batch, stepped) if values and batch.backend != "native" else {}
+    own = batch.member_infos(stepped) if values and batch.backend != "native" else {}
     masked = _with_masks(values, stepped, own)
     if not own and "diverged" in values:  # The one key that only some native members give.
         masked["_diverged"] = values["diverged"].astype(bool)

@@ -8,7 +8,6 @@ import numpy as np
 
 from rlframe.adapters import infos
 from rlframe.adapters.vector import ADAPTERS_OWN, GymnasiumVectorAdapter
-from rlframe.batch import chosen
 from rlframe.core.checks import Array
 from rlframe.core.extras import require
 from rlframe.core.trees import Info, Tree
@@ -113,7 +112,7 @@ class SB3Adapter(Serializable, vec_env.VecEnv):
         if len(members) == self.num_envs:
             self.env.set_attr(attr_name, [value] * self.num_envs)
         elif members:
-            chosen.set_attr(self.env.unwrapped, members, attr_name, value)
+            self.env.set_attr(attr_name, [value] * len(members), members)
 
     def env_method(self, method_name: str, *args: object, indices: Indices = None, **kwargs: object) -> list[Any]:
         """Call a method once in each of some members.
@@ -134,9 +133,7 @@ class SB3Adapter(Serializable, vec_env.VecEnv):
         elif len(members) == self.num_envs:
             results = dict(enumerate(self.env.call(method_name, *args, **kwargs)))
         else:
-            results = dict(
-                zip(members, chosen.call(self.env.unwrapped, members, method_name, args, kwargs), strict=True)
-            )
+            results = dict(zip(members, self.env.call_members(members, method_name, *args, **kwargs), strict=True))
         return [results[member] for member in asked]
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:

@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 
 from rlframe.adapters import five_values, infos
 from rlframe.batch import EnvBatcher
-from rlframe.batch.recipe import member_seeds
+from rlframe.batch.factory import member_seeds
 from rlframe.core import trees
 from rlframe.core.checks import Array, all_true, any_true, row_mask
 from rlframe.core.randomness import resolve_seed

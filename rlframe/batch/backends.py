@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, SupportsIndex
 
 from rlframe.batch import registrations, streams
-from rlframe.batch.errors import MembersDiffer
+from rlframe.batch.factory import grouped
 from rlframe.batch.members import Members
-from rlframe.batch.recipe import grouped
 from rlframe.checkpoint.pickling import dumps
+from rlframe.physics.protocol import MembersDiffer
 from rlframe.serializable import Serializable
 
 Arguments = Sequence[tuple[object, ...] | None]

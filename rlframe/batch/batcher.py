@@ -3,26 +3,38 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
+import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlframe.batch import chosen, placement
+from rlframe.batch import copies, placement
 from rlframe.batch.backends import Backend, LocalBackend
-from rlframe.batch.members import Members, active_actions, widened
-from rlframe.batch.recipe import Recipe, member_seeds, seed_among
+from rlframe.batch.factory import MemberFactory, check_size, member_seeds, seed_among
+from rlframe.batch.members import Keywords, Members, active_actions, widened
 from rlframe.core import trees
 from rlframe.core.aliases import AnyEnv, AnySeed, Integer
-from rlframe.core.checks import Array, MemberIndexError, any_true, count, optional_count, row_mask
+from rlframe.core.checks import (
+    Array,
+    MemberIndexError,
+    any_true,
+    count,
+    member_indices,
+    optional_count,
+    row_mask,
+    source_indices,
+)
 from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
-from rlframe.env import clock, policies
+from rlframe.env import attributes, clock, policies
 from rlframe.env.base import SPACES, TRUNCATED, Env, Step, default
 from rlframe.env.protocols import Path, Policy, Summarize
 from rlframe.env.proxy import ProxyEnv
+from rlframe.physics import mjcf
 from rlframe.serializable import SaveError
+from rlframe.wrappers.time_limit import TimeLimit
 
 T = TypeVar("T")
 
@@ -42,7 +54,7 @@ class EnvBatcher(Env):
         env_kwargs: Keyword arguments for `env_class`. Each member gets its own copy of the envs, containers and arrays
             among the arguments. Any other object, such as a network, is shared with members in this process, and copied
             to workers.
-        n: The number of members.
+        n: The number of members, at most a million.
         seed: Fixes each member's `rng`, its own state behind the global `np.random` and `random`, and what its
             constructor draws. Without it, a `seed` among the env's arguments serves, or else one is drawn from the
             global `np.random`.
@@ -94,16 +106,19 @@ class EnvBatcher(Env):
         if not isinstance(env_args, tuple | list):
             raise TypeError(f"env_args must be a tuple of arguments, got {env_args!r}")
         self.n = self.nenvs = count("n", n)
+        check_size(self.n)
         self.auto_reset = bool(auto_reset)
         self.max_path_length = optional_count("max_path_length", max_path_length)
         self._workers = placement.checked(backend, workers)
         args, kwargs = tuple(env_args), dict(env_kwargs or {})
         seed = resolve_seed(seed_among(env_class, args, kwargs) if seed is None else seed)
         super().__init__(seed)
-        recipe = Recipe(env_class, args, kwargs, member_seeds(seed, self.n))
-        first = recipe.member(0)
-        self._describe(first.env)
-        self._use(*placement.launch(recipe, first, backend, self._workers))
+        factory = MemberFactory(env_class, args, kwargs, member_seeds(seed, self.n))
+        with mjcf.reading_once():
+            first = factory.member(0)
+            check_size(self.n if backend != "ray" else 1, first.env)
+            self._describe(first.env)
+            self._use(*placement.launch(factory, first, backend, self._workers))
         self._dones = np.ones(self.n, bool)
         self._rlframe_clock = clock.Clock(self.n)
         self._ending: Array | None = None
@@ -176,16 +191,14 @@ class EnvBatcher(Env):
         if not isinstance(seed, list | tuple | range) and np.ndim(seed) != 1:  # type: ignore[arg-type]
             seed = resolve_seed(seed)
             super().seed(seed)
-            self._run_split("seed", member_seeds(seed, self.n))
+            self._run_with_values("seed", np.arange(self.n), member_seeds(seed, self.n))
             return
         seeds = {
-            index: resolve_seed(own) for index, own in enumerate(self._per_member("seed", seed)) if own is not None
+            index: resolve_seed(own) for index, own in enumerate(_one_each("seed", seed, self.n)) if own is not None
         }
         if len(seeds) == self.n:
             super().seed(member_seeds(seeds[0], 1)[0])  # So that the batch's own stream is not member 0's.
-            self._run_split("seed", list(seeds.values()))
-        elif seeds:
-            chosen.seed(self, seeds)
+        self._run_with_values("seed", np.array(list(seeds), int), list(seeds.values()))
 
     def reset(self, **kwargs: object) -> Tree:
         """Start a new episode in all members.
@@ -350,7 +363,7 @@ class EnvBatcher(Env):
         limit = clock.step_limit(self, max_path_length)
         with self._all_or_none("rollout"), self.one_episode_each():
             parts = self._backend.run_on_all("rollout", policy, limit, self.action_space, summarize)
-        return list(itertools.chain.from_iterable(parts))
+        return _joined(parts)
 
     @contextlib.contextmanager
     def one_episode_each(self) -> Iterator[None]:
@@ -383,39 +396,80 @@ class EnvBatcher(Env):
             parts = [trees.concatenate_infos(parts, sizes[sizes > 0].tolist())]
         return parts[0] if len(ids) == self.n else trees.spread(parts[0], ids, self.n)
 
+    def member_infos(self, mask: ArrayLike) -> dict[int, Info]:
+        """Give the members' own `info` from the latest step, as they returned it.
+
+        Args:
+            mask: A boolean for each member, true for those that took that step.
+
+        Returns:
+            Each member's `info` by its number. Native members have none of their own, and are left out.
+        """
+        ids = row_mask("mask", mask, self.n).nonzero()[0]
+        spans = filter(len, np.split(ids, ids.searchsorted(self._backend.bounds[1:-1])))
+        pairs = zip(spans, self._run_on_rows("latest_infos", ids, lambda *_: ()), strict=True)
+        return {index: info for span, infos in pairs for index, info in zip(span.tolist(), infos or (), strict=False)}
+
     def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:
         """Call a method of every member.
 
         Args:
-            name: The method's name.
+            name: The method's name, which may be dotted. The outermost of a member's layers that has it is called.
             *args: Positional arguments, which are the same for all members.
             **kwargs: Keyword arguments, which are the same for all members.
 
         Returns:
             A list with each member's result.
         """
-        return list(itertools.chain.from_iterable(self._running().run_on_all("call", name, args, kwargs)))
+        return self.call_members(None, name, *args, **kwargs)
 
-    def get_attr(self, name: str) -> list[Any]:
-        """Read an attribute of every member.
+    def call_members(self, members: ArrayLike | None, name: str, /, *args: object, **kwargs: object) -> list[Any]:
+        """Call a method of some members, as `call` does of all.
 
         Args:
-            name: The attribute's name.
+            members: An index, several, or a boolean for each member. None means all.
+            name: The method's name.
+            *args: Positional arguments, which are the same for those members.
+            **kwargs: Keyword arguments, which are the same for those members.
 
         Returns:
-            A list with each member's value. Containers, arrays and random generators are copies.
+            A list with the result of each of those members, in the order given.
         """
-        return list(itertools.chain.from_iterable(self._running().run_on_all("get_attr", name)))
+        ids, order = _in_given_order(members, self.n)
+        found = _joined(self._run_on_rows("call", ids, lambda own, _: (own, _checked_name(name), args, kwargs)))
+        return [found[row] for row in order]
 
-    def set_attr(self, name: str, values: object) -> None:
-        """Set an attribute of every member.
+    def get_attr(self, name: str, members: ArrayLike | None = None) -> list[Any]:
+        """Read an attribute of the members, from the outermost of their layers that has it.
 
         Args:
-            name: The attribute's name.
-            values: One value for each member. A single number, string or dict goes to all. On the native backend,
-                members can differ only in the attributes that their class lists in `per_member`.
+            name: The attribute's name. It may be dotted, as in `"data.qpos"`.
+            members: An index, several, or a boolean for each member. None means all.
+
+        Returns:
+            A list with the value of each of those members, in the order given. Containers, arrays and random generators
+            are copies.
         """
-        self._run_split("set_attr", self._per_member("values", values), name)
+        ids, order = _in_given_order(members, self.n)
+        found = _joined(self._run_on_rows("get_attr", ids, lambda own, _: (own, _checked_name(name))))
+        return [found[row] for row in order]
+
+    def set_attr(self, name: str, values: object, members: ArrayLike | None = None) -> None:
+        """Set an attribute of the members, in the outermost of their layers that has it.
+
+        On the native backend, members can differ only in `data` and in what their class lists in `per_member` and
+        `per_member_model`. Anything else is refused, unless all get the same value.
+
+        Args:
+            name: The attribute's name. It may be dotted, as in `"model.opt.gravity"`.
+            values: One value for each of the members, in the order given. A single number, string or dict goes to all.
+            members: An index, several, or a boolean for each member. None means all.
+        """
+        ids, order = _in_given_order(members, self.n)
+        by_row = dict(zip(order, _one_each("values", values, len(order)), strict=True))
+        if len(ids) and _checked_name(name).partition(".")[0] in ("model", "data"):
+            self._check_physics(name, by_row.values(), ids[0])
+        self._run_with_values("set_attr", ids, [by_row[row] for row in range(len(ids))], name)
 
     def get_env(self, index: int) -> AnyEnv:
         """Copy one member out of the batch.
@@ -426,7 +480,81 @@ class EnvBatcher(Env):
         Returns:
             A standalone env in exactly that member's state. Using it does not change the batch.
         """
-        return self._run_on_member("get_env", index)
+        env = self._run_on_member("get_env", index)
+        if not isinstance(env, TimeLimit):
+            clock.set_age(env, self._rlframe_clock.ages[index])
+        return env
+
+    def set_env(self, env: AnyEnv, members: ArrayLike | None = None) -> None:
+        """Put the state of an env into members, which then go on exactly as it would. This is the inverse of `get_env`.
+
+        They take its physics, attributes, model fields, random streams and the age of its episode. Finished members
+        run again, and the batch needs no `reset` first. The batch's `max_path_length` stays the limit.
+
+        Args:
+            env: An env of the members' class and model, bare or in a `TimeLimit` as `make` gives it. It is not changed.
+            members: An index, several, or a boolean for each member. None means all.
+
+        Raises:
+            ValueError: If `env` is of another class or model, or an index is bad. On the native backend also if it
+                would set some members apart in something that they share. Nothing has changed then.
+        """
+        ids = member_indices(members, self.n)
+        if isinstance(env, type) or not hasattr(env, "step") or getattr(env, "nenvs", None) is not None:
+            raise TypeError(f"env must be one env, got {env!r}")
+        if len(ids) < self.n:
+            self._require_whole()
+        member, age = copies.as_member(self._as_members_are(env)), clock.age(env)
+        self._run_on_rows("put", ids, lambda own, _: (own, member))
+        if self._zero_observation is None:
+            self._zero_observation = trees.zeros_like(trees.stack([copy.deepcopy(self.observation_space).sample()]))
+        self._dones[ids], self._unfinished = False, None
+        self._rlframe_clock.set(age or 0, ids)
+        if self._ending is not None:
+            self._ending[ids] = False
+
+    def copy_members(self, sources: ArrayLike) -> None:
+        """Make each member go on exactly as another would have: for resampling, branching or selection.
+
+        Args:
+            sources: For each member, the index of the one that it is to become. A member may be named often, or never.
+
+        Raises:
+            ValueError: If an index is bad, or there are not `n` of them. Nothing has changed then.
+        """
+        sources = source_indices(sources, self.n)
+        self._require_reset()
+        if len(self._running().bounds) == 2:
+            self._backend.run_on_all("copy_members", sources)
+        else:
+            moving = (sources != self._everyone).nonzero()[0]
+            wanted = np.unique(sources[moving])
+            found = _joined(self._run_on_rows("members", wanted, lambda own, _: (own,)))
+
+            def share(own: Array, rows: slice) -> tuple[object, ...]:
+                origins = wanted.searchsorted(sources[moving[rows]])
+                return ([(own[origins == origin], found[origin]) for origin in np.unique(origins)],)
+
+            with self._all_or_none("copy_members"):
+                self._run_on_rows("put_each", moving, share)
+        self._dones, self._ending = self._dones[sources], None if self._ending is None else self._ending[sources]
+        self._rlframe_clock.set(self._rlframe_clock.ages[sources])
+
+    def _check_physics(self, name: str, values: Iterable[object], index: int) -> None:
+        """Refuse values for `model`, `data` or a field of theirs now, and not after other members have taken theirs."""
+        if "." in name and isinstance(field := self.get_attr(name, index)[0], np.ndarray | float):
+            for value in values:
+                attributes.fitted(name, value, np.asarray(field))
+        sizes = {value.nbuffer for value in values if isinstance(value, mujoco.MjData | mujoco.MjModel)}
+        if sizes and sizes != {*self.get_attr(f"{name}.nbuffer", index)}:
+            raise ValueError(f"The values for {name} must be those of the members' own model, but have other sizes")
+
+    def _as_members_are(self, env: AnyEnv) -> AnyEnv:
+        """`env`, or the env inside its `TimeLimit` if the members have none. Raises if neither is of their kind."""
+        for candidate in (env, *([env.wrapped_env] if type(env) is TimeLimit else [])):
+            if not all(reasons := self._running().run_on_all("misfit", candidate)):
+                return candidate
+        raise ValueError(f"env cannot take the place of a member: {reasons[0]}")
 
     def draw(self, member: int = 0, **options: object) -> Array:
         """Draw one member. `render(member=3)` leads here.
@@ -479,29 +607,25 @@ class EnvBatcher(Env):
             raise SaveError(f"Cannot save this EnvBatcher: {self._unfinished}. {PARTLY_DONE}")
         return super().__getstate__()
 
-    def _require_reset(self) -> None:
+    def _require_whole(self) -> None:
         if self._unfinished:
             self._backend.check_usable()
             raise RuntimeError(f"This EnvBatcher cannot go on: {self._unfinished}. {PARTLY_DONE}")
+
+    def _require_reset(self) -> None:
+        self._require_whole()
         if self._zero_observation is None:
             raise RuntimeError("Call reset() on the batch first: it is new, or has just done a rollout")
 
-    def _per_member(self, name: str, values: Any) -> list[Any]:
-        if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
-            values = [values] * self.n
-        if len(values) != self.n:
-            raise ValueError(f"{name} must have one value for each of the {self.n} members, got {len(values)}")
-        return [trees.unshared(value) for value in values]
-
-    def _checked_keywords(self, ids: Array, keywords: dict[str, object]) -> dict[str, list[Any]]:
+    def _checked_keywords(self, ids: Array, keywords: dict[str, object]) -> Keywords:
         """The values of `reset`'s keywords for the members `ids`. All groups check them before any is reset."""
-        given = {name: self._per_member(name, values) for name, values in keywords.items()}
+        given = {name: _one_each(name, values, self.n) for name, values in keywords.items()}
         arguments = {name: [values[index] for index in ids.tolist()] for name, values in given.items()}
         if arguments:
             self._run_with_keywords("check_reset", ids, arguments)
         return arguments
 
-    def _run_with_keywords(self, method: str, ids: Array, arguments: dict[str, list[Any]]) -> list[Any]:
+    def _run_with_keywords(self, method: str, ids: Array, arguments: Keywords) -> list[Any]:
         def share(own: Array, rows: slice) -> tuple[object, ...]:
             return own, {name: values[rows] for name, values in arguments.items()}
 
@@ -514,8 +638,8 @@ class EnvBatcher(Env):
         pairs = zip(backend.bounds[:-1], cuts, strict=True)
         return backend.run(method, [share(ids[a:b] - first, slice(a, b)) if a < b else None for first, (a, b) in pairs])
 
-    def _run_split(self, method: str, values: list[Any], *args: object) -> None:
-        self._run_on_rows(method, np.arange(self.n), lambda _, rows: (*args, values[rows]))
+    def _run_with_values(self, method: str, ids: Array, values: list[Any], *args: object) -> None:
+        self._run_on_rows(method, ids, lambda own, rows: (own, *args, values[rows]))
 
     def _run_on_member(self, method: str, index: int, *args: object) -> Any:
         if not isinstance(index, int | np.integer) or not -self.n <= index < self.n:
@@ -529,6 +653,32 @@ class EnvBatcher(Env):
         if name in self._member_names and not super().holds_attribute(name):
             raise AttributeError(f"{name} belongs to the members: set it with set_attr({name!r}, values)")
         super().__setattr__(name, value)
+
+
+def _one_each(name: str, values: Any, n: int) -> list[Any]:
+    if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
+        values = [values] * n
+    if len(values) != n:
+        raise ValueError(f"{name} must have one value for each of the {n} members, got {len(values)}")
+    return [trees.unshared(value) for value in values]
+
+
+def _in_given_order(members: Any, n: int) -> tuple[Array, list[int]]:
+    """The sorted, distinct numbers of `members`, and the row among those of each member as it was given."""
+    ids = member_indices(members, n)
+    if members is None or isinstance(members, set | frozenset) or np.asarray(members).dtype == bool:
+        return ids, list(range(len(ids)))
+    return ids, ids.searchsorted(np.ravel(members).astype(int) % n).tolist()
+
+
+def _checked_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"name must be a string, got {name!r}")
+    return name
+
+
+def _joined(parts: list[list[T]]) -> list[T]:
+    return list(itertools.chain.from_iterable(parts))
 
 
 def _stopped_by(action: str, error: BaseException) -> str:

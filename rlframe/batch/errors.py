@@ -4,8 +4,6 @@ import contextlib
 import traceback
 from typing import Any
 
-from rlframe.engine.crowd import MembersDiffer as MembersDiffer
-
 
 class MemberError(Exception):
     """A member of a batch has raised an exception. The message has its traceback.

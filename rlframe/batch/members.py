@@ -1,82 +1,98 @@
 """A group of members, whichever way it is stepped."""
 
+import contextlib
 import copy
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from rlframe.batch import held_generators
-from rlframe.batch.streams import Streams, own_streams
 from rlframe.core import trees
+from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, all_true, any_true, shaped_array
 from rlframe.core.randomness import derive_rng
 from rlframe.core.trees import Info, Tree
+from rlframe.engine.assembly import Member as Member
 from rlframe.env import clock, paths, policies
 from rlframe.env.base import TRUNCATED, Step
 from rlframe.env.protocols import Path, Policy, Summarize
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box, Space
 
-
-class Member(NamedTuple):
-    """All of one member, in the form that any group can take in."""
-
-    env: Any
-    seed: int
-    stream: Streams  # Its global random state; None until first used.
+Keywords: TypeAlias = dict[str, list[Any]]
+"""The keywords of a `reset`, each with a value for every member that takes part."""
 
 
 class Members(Serializable):
-    """The members of a batch from number `first` on. `ids` count from 0 in the group; results have their rows."""
+    """The members of a batch from number `first` on. `ids` are sorted, and count from 0 in the group.
 
-    def __init__(self, first: int) -> None:
-        self.first = first
-        self.seeds: list[int] = []
-        self.streams: list[Streams] = []
+    Lists and results have an entry for each of `ids`. A method that has no docstring is that of `EnvBatcher`.
+    """
+
+    first: int
 
     @classmethod
-    def of(cls, first: int, members: Iterable[Member]) -> Self:
+    def of(cls, first: int, members: Iterable[Member], n: int) -> Self:
+        """The group of these `n` members."""
         raise NotImplementedError
 
-    def member(self, index: int) -> Member:
-        """Member `index`, for moving it to another group."""
+    def __len__(self) -> int:
         raise NotImplementedError
-
-    def get_env(self, index: int) -> Any:
-        raise NotImplementedError
-
-    def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Tree:
-        """`arguments` has one value per id for each keyword."""
-        raise NotImplementedError
-
-    def check_reset(self, ids: Array, arguments: dict[str, list[Any]]) -> None:
-        """Raise, and change nothing, if `reset` is known to refuse these arguments."""
 
     def step(self, ids: Array, actions: Tree) -> Step:
+        """Step the members, with no regard to time limits or restarts."""
+        raise NotImplementedError
+
+    def reset(self, ids: Array, keywords: Keywords) -> Tree:
+        raise NotImplementedError
+
+    def check_reset(self, ids: Array, keywords: Keywords) -> None:
+        """Raise, and change nothing, if `reset` is known to refuse these `keywords`."""
+
+    def reset_infos(self, ids: Array) -> Info:
         raise NotImplementedError
 
     def latest_infos(self) -> list[Info] | None:
         """Each row's own `info` from the latest `step`, if the group has them apart."""
         return None
 
-    def reset_infos(self, ids: Array) -> dict[str, Any]:
+    def member(self, index: int) -> Member:
+        """Member `index`, for moving it to another group."""
         raise NotImplementedError
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+    def misfit(self, env: AnyEnv) -> str | None:
+        """Why `env` is of another kind than the members, or None."""
         raise NotImplementedError
 
-    def get_attr(self, name: str) -> list[Any]:
+    def put(self, ids: Array, member: Member) -> None:
+        """Make the members `ids` copies of `member`. If it raises, nothing has changed."""
         raise NotImplementedError
 
-    def set_attr(self, name: str, values: list[Any]) -> None:
+    def get_env(self, index: int) -> AnyEnv:
+        raise NotImplementedError
+
+    def copy_members(self, sources: Array) -> None:
+        raise NotImplementedError
+
+    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Any]:
+        raise NotImplementedError
+
+    def get_attr(self, ids: Array, name: str) -> list[Any]:
+        raise NotImplementedError
+
+    def set_attr(self, ids: Array, name: str, values: list[Any]) -> None:
+        raise NotImplementedError
+
+    def seed(self, ids: Array, seeds: list[int]) -> None:
         raise NotImplementedError
 
     def draw(self, index: int, options: dict[str, Any]) -> Array:
         raise NotImplementedError
 
-    def seed(self, seeds: list[int]) -> None:
-        self.seeds, self.streams = list(seeds), [None] * len(seeds)
+    def global_streams(self, ids: Array) -> contextlib.AbstractContextManager[Callable[[int], None]]:
+        """Gives `enter(index)`, after which this thread's global random state is that of this one of `ids`."""
+        raise NotImplementedError
 
     def use_threads(self, threads: int) -> None:
         """How many threads the group may step on."""
@@ -84,8 +100,14 @@ class Members(Serializable):
     def close(self) -> None:
         raise NotImplementedError
 
-    def __len__(self) -> int:
-        return len(self.seeds)
+    def members(self, ids: Array) -> list[Member]:
+        """Several of `member`."""
+        return [self.member(index) for index in ids.tolist()]
+
+    def put_each(self, placed: list[tuple[Array, Member]]) -> None:
+        """Several of `put`."""
+        for ids, member in placed:
+            self.put(ids, member)
 
     def __getstate__(self) -> dict[str, Any]:
         held = held_generators.held_by(self)
@@ -142,7 +164,7 @@ class Members(Serializable):
     def _actor_per_member(self, policy: Policy, space: Space, active: Array) -> policies.Actor:
         """Each member acts through its own copy of the policy, so that no result depends on how members are grouped."""
         actors = []
-        with own_streams(self.seeds, self.streams) as enter:
+        with self.global_streams(np.arange(len(self))) as enter:
             for index in range(len(self)):
                 enter(index)
                 own = copy.deepcopy(policy)
@@ -155,7 +177,7 @@ class Members(Serializable):
 
         def act(observations: Tree) -> tuple[Tree, Info]:
             ids, chosen = active.nonzero()[0], []
-            with own_streams(self.seeds, self.streams) as enter:
+            with self.global_streams(ids) as enter:
                 for index in ids.tolist():
                     enter(index)
                     chosen.append(actors[index](trees.take(observations, index)))

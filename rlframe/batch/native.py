@@ -1,28 +1,34 @@
 """Members of a `batched` class, stepped by the engine on `mujoco.batch`."""
 
 import contextlib
-import copy
 import functools
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from rlframe.batch import copies, streams
 from rlframe.batch.errors import blame
-from rlframe.batch.members import Member, Members
+from rlframe.batch.members import Keywords, Member, Members
 from rlframe.batch.serial import SerialMembers
-from rlframe.batch.streams import noting_draws, own_streams
 from rlframe.core import trees
-from rlframe.core.checks import Array
-from rlframe.engine import assembly, watch
-from rlframe.engine.crowd import Crowd
+from rlframe.core.aliases import AnyEnv
+from rlframe.core.checks import FLOAT64, Array
+from rlframe.core.trees import Info, Tree
+from rlframe.engine import assembly, audit, released, sameness, turns
+from rlframe.engine.batched import Engine
+from rlframe.engine.member_state import MemberState, own_value, stacked
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import Step
+from rlframe.physics.batched import Simulations
 from rlframe.physics.protocol import NotNative
+from rlframe.serializable.table import ATOMS
 
 T = TypeVar("T")
 
+STEPS_PER_AUDIT = 128  # Before that, steps 1, 2, 4, 8 and so on are audited.
+ONLY = np.zeros(1, int)  # The `ids` of a group of one.
 _NO_SCOPE = contextlib.nullcontext(lambda index: None)
 
 
@@ -40,111 +46,237 @@ def explained(error: NotNative, task: object) -> NotNative:
     return error
 
 
+@contextlib.contextmanager
+def _explaining(task: object) -> Iterator[None]:
+    try:
+        yield
+    except NotNative as error:
+        raise explained(error, task)  # noqa: B904 (it is the same error)
+
+
 class NativeMembers(Members):
-    """A `Crowd`, with its members' seeds and global random streams."""
+    """One env, the `task`, has all that the members share. `state` has the rest, with a row for each member."""
 
-    state_version = 2
-    crowd: Crowd
+    state_version = 3
+    migrate_state = staticmethod(released.migrate)
+    _transient = ("_engine", "_audit", "_steps", "_threads", "_turns")
+    _engine: Engine | None = None
+    _audit: audit.Audit | None = None  # Built-in tasks have none.
+    _steps = 0  # Since the audit was made.
+    _threads = 1
+    _turns: turns.Turns | None = None
+
     objection: NotNative | None = None  # Why it is not quite exact, until the user has been told.
+    audits_always = False
 
-    @staticmethod
-    def migrate_state(state: dict[str, Any], version: int) -> None:
-        env, physics, rngs = (state.pop(name) for name in ("env", "physics", "rngs"))
-        state["crowd"] = assembly.from_first_release(env, physics, rngs, state["seeds"])
+    def __init__(self, first: int, task: MujocoEnv, state: MemberState, reads: Iterable[str] = ()) -> None:
+        self.first, self.task, self.state = first, task, state
+        self.reads = sorted(reads)  # The derived fields that the hooks are known to read.
 
     @classmethod
-    def of(cls, first: int, members: Iterable[Member], n: int | None = None) -> Self:
-        """The group of `n` members. Raises NotNative unless they can be one."""
-        members = list(members) if n is None else members
-        return cls._formed(first, members, len(members) if n is None else n, Crowd.of)  # type: ignore[arg-type]
+    def of(cls, first: int, members: Iterable[Member], n: int) -> Self:
+        """The group of `n` members, whose first env it keeps. Raises NotNative, and then has changed none."""
+        return cls._assembled(first, assembly.assembled, members, n)
 
     @classmethod
     def of_new(cls, first: int, make: Callable[[], Iterable[Member]], n: int) -> Self:
         """As `of`, for members that nothing else holds. `make` may be called twice."""
         with contextlib.suppress(assembly.AssetsEdited):
-            return cls._formed(first, make(), n, assembly.of_new)
+            return cls._assembled(first, assembly.assembled_new, make(), n)
         return cls.of(first, make(), n)
 
     @classmethod
-    def alike(cls, first: int, env: MujocoEnv, seeds: list[int]) -> Self:
-        """New members of a class whose constructor is known to draw nothing, without constructing each."""
-        group = cls.of(first, [Member(env, 0, None)])
-        return cls.around(first, group.crowd.picked([0] * len(seeds), env), seeds)
-
-    @classmethod
-    def around(cls, first: int, crowd: Crowd, seeds: list[int]) -> Self:
-        """The group of `crowd`, newly seeded."""
-        group = cls(first)
-        group.crowd = crowd
-        Members.seed(group, seeds)
-        crowd.seed(seeds)
-        return group
-
-    @classmethod
-    def _formed(
-        cls, first: int, members: Iterable[Member], n: int, form: Callable[[Iterable[Any], int], Crowd]
-    ) -> Self:
-        group, rest = cls(first), iter(members)
+    def _assembled(cls, first: int, assemble: Callable[..., Any], members: Iterable[Member], n: int) -> Self:
+        rest = iter(members)
         head = next(rest)
-
-        def envs() -> Iterator[Any]:
-            for env, seed, stream in itertools.chain([head], rest):
-                group.seeds.append(seed)
-                group.streams.append(stream)
-                yield env
-
         with _explaining(head.env):
-            group.crowd = form(envs(), n)
-        return group
+            return cls(first, *assemble(head, rest, n))
+
+    def reseeded(self, rows: Sequence[int], seeds: Sequence[int], task: MujocoEnv) -> Self:
+        """A group of copies of the members `rows` with new `seeds`, around `task`: this group's, or a copy of it."""
+        state = self.state.take(np.array(rows))
+        state.seed(range(len(rows)), seeds)
+        return type(self)(self.first, task, state, self.derived_fields())
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.check_shared()
+        return super().__getstate__() | {"state": self.state.compact(), "reads": self.derived_fields()}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        super().__setstate__(saved)
+        self.state = MemberState.from_compact(vars(self)["state"])
+
+    def step(self, ids: Array, actions: Tree) -> Step:
+        engine = self._engine or self._started()
+        is_float = type(actions) is np.ndarray and actions.dtype.kind == "f"
+        actions = actions.astype(FLOAT64) if is_float or not engine.declared.before_physics else trees.snapshot(actions)
+        try:
+            if self._audit is not None:
+                self._steps = steps = self._steps + 1
+                if not (steps % STEPS_PER_AUDIT and steps & (steps - 1)) or self.audits_always:
+                    with streams.refusing_draws():
+                        result = engine.run(engine.step, ids, actions)
+                    self._audit.check()
+                    return result
+            return engine.run(engine.step, ids, actions)
+        except NotNative as error:
+            raise explained(error, self.task)  # noqa: B904 (it is the same error)
+
+    def check_reset(self, ids: Array, keywords: Keywords) -> None:
+        for row in range(len(ids)):
+            self.task.check_reset(**{name: values[row] for name, values in keywords.items()})
+
+    def reset(self, ids: Array, keywords: Keywords) -> Tree:
+        engine = self._engine or self._started()
+        if "init_state" in keywords:
+            keywords = keywords | {"init_state": list(map(self.task.check_reset, keywords["init_state"]))}
+        try:
+            return engine.run(engine.reset, ids, keywords, self._member_scope)
+        except NotNative as error:
+            raise explained(error, self.task)  # noqa: B904 (it is the same error)
+
+    def reset_infos(self, ids: Array) -> Info:
+        engine = self._engine or self._started()
+        with _explaining(self.task):
+            return engine.run(engine.reset_infos, ids)
+
+    def check_shared(self) -> None:
+        """Raise NotNative if the hooks have changed anything that the members share."""
+        if self._audit is not None:
+            with _explaining(self.task):
+                self._audit.check()
+
+    def derived_fields(self) -> list[str]:
+        """The names of those that the hooks have read so far."""
+        return self.reads if self._engine is None else sorted(self._engine.physics.reads)
+
+    def member(self, index: int) -> Member:
+        return turns.as_member(self.state, index, turns.copy_of(self.task))
+
+    def get_env(self, index: int) -> AnyEnv:
+        return copies.with_streams(turns.as_member(self.state, index, turns.copy_of(self.task, standalone=True)))
+
+    def misfit(self, env: AnyEnv) -> str | None:
+        return copies.misfit(self.task, env)
+
+    def put(self, ids: Array, member: Member) -> None:
+        state, env = self.state, member.env
+        with _explaining(self.task):
+            difference = sameness.difference(self.task, self._taking_turns().model, env)
+            if difference and len(ids) < len(self):
+                raise difference
+            if difference:
+                [env] = copies.for_members(env, 1, [self.task])
+                sameness.check_batchable(env)
+            rows = MemberState.of(env, member.seed, member.stream, self.derived_fields())
+            if member.seed is None:  # It was never in a batch, so the members keep their global streams.
+                state.unshare(ids[state.global_streams[ids].nonzero()])
+                rows = rows.take(np.zeros(len(ids), int))
+                rows.seeds, rows.global_streams = state.seeds[ids], state.global_streams[ids]
+            if difference:
+                self._go_on_with(env, rows.take(np.arange(len(ids)) % len(rows)))
+            else:
+                self._put(ids, rows)
+
+    def copy_members(self, sources: Array) -> None:
+        self._physics()
+        self._put(np.arange(len(self)), self.state.take(sources))
+
+    def seed(self, ids: Array, seeds: list[int]) -> None:
+        if type(self.task).seed is MujocoEnv.seed:
+            self.state.seed(ids.tolist(), seeds)
+        else:
+            self._one_by_one(ids, lambda one, row: one.seed(ONLY, [seeds[row]]))
+
+    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Any]:
+        return self._one_by_one(ids, lambda one, _: one.call(ONLY, name, args, kwargs))
+
+    def get_attr(self, ids: Array, name: str) -> list[Any]:
+        owner, _, field = name.partition(".")
+        if name in self.state.attributes:
+            return [own_value(self.task, self.state.attributes[name], index) for index in ids.tolist()]
+        if owner == "data" and field in self.state.data and field not in ("time", "eq_active"):
+            return list(self.state.data[field][ids])
+        if name not in sameness.OWN_TO_EACH and _is_data(value := inspect.getattr_static(self.task, name, self)):
+            return [trees.unshared(value) for _ in ids]
+        return self._one_by_one(ids, lambda one, _: one.get_attr(ONLY, name), keep=False)
+
+    def set_attr(self, ids: Array, name: str, values: list[Any]) -> None:
+        is_plain = name not in sameness.OWN_TO_EACH and _is_data(inspect.getattr_static(self.task, name, None))
+        if name in self.state.attributes:
+            with _explaining(self.task):
+                self.state.set_attribute(name, ids, stacked(self.task, name, values))
+        elif is_plain and "." not in name and len(ids) == len(self):
+            if not all(sameness.same(value, values[0]) for value in values):
+                raise explained(sameness.differing(name), self.task)
+            self.check_shared()
+            setattr(self.task, name, trees.unshared(values[0]))
+            self._go_on_with(self.task, self.state)
+        else:
+            self._one_by_one(ids, lambda one, row: one.set_attr(ONLY, name, [values[row]]))
+
+    def draw(self, index: int, options: dict[str, Any]) -> Array:
+        """The task draws the member, and so keeps one renderer for all."""
+        self.state.show(index, self.task)
+        return self.task.draw(**options)
+
+    def global_streams(self, ids: Array) -> contextlib.AbstractContextManager[Callable[[int], None]]:
+        self.state.unshare(ids)
+        return streams.own_streams(self.state.seeds, self.state.global_streams)
 
     def use_threads(self, threads: int) -> None:
-        if threads != self.crowd.physics.threads:
-            self.crowd.physics.stop()
-            self.crowd.physics.threads = threads
+        if threads != self._threads:
+            self._threads = threads
+            self._go_on_with(self.task, self.state)
 
-    def seed(self, seeds: list[int]) -> None:
-        if type(self.crowd.task).seed is MujocoEnv.seed:
-            self.crowd.seed(seeds)
-            super().seed(seeds)
-        else:
-            self._one_by_one(lambda single: single.seed([seeds[single.first - self.first]]))
+    def close(self) -> None:
+        self.stop()
+        self._turns = None
+        self.task.close()
 
-    def check_reset(self, ids: Array, arguments: dict[str, list[Any]]) -> None:
-        with _explaining(self.crowd.task):
-            self.crowd.checked_starts(ids, arguments)
+    def stop(self) -> None:
+        """End the threads. The next use starts new ones."""
+        if self._engine is not None:
+            self._engine.physics.stop()
 
-    def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Any:
-        return self._run(self.crowd.reset, ids, arguments)
+    def _started(self) -> Engine:
+        self._engine = Engine(self.task, self.state, self.reads, self._threads)
+        self._audit, self._steps = audit.Audit(self.task) if audit.is_needed(self.task) else None, 0
+        return self._engine
 
-    def step(self, ids: Array, actions: Any) -> Step:
-        is_float = type(actions) is np.ndarray and actions.dtype.kind == "f"
-        own = actions.astype(np.float64) if is_float or not self.crowd.plan.before_physics else trees.snapshot(actions)
-        return self._run(self.crowd.step, ids, own)
+    def _physics(self) -> Simulations:
+        physics = (self._engine or self._started()).physics
+        if physics.batch is None:
+            physics.start()
+        return physics
 
-    def _run(self, work: Callable[..., T], ids: Array, given: object) -> T:
-        draws = self.crowd.global_draws
-        try:
-            if draws is None or not draws.are_in_doubt:
-                return work(ids, given, self._member_scope)
-            with noting_draws() as used:  # It tells threads apart, but takes too long to be the rule.
-                result = work(ids, given, self._member_scope)
-            if used[0] is not None:
-                raise watch.drawn_from("the module random" if isinstance(used[0], tuple) else "np.random")
-            return result
-        except NotNative as error:
-            raise explained(error, self.crowd.task)  # noqa: B904 (it is the same error)
+    def _put(self, ids: Array, rows: MemberState) -> None:
+        physics = self._physics()
+        self.state.put(ids, rows)
+        physics.update_constants(ids)
 
-    def reset_infos(self, ids: Array) -> dict[str, Any]:
-        return self.crowd.reset_infos(ids, self._member_scope)
+    def _go_on_with(self, task: MujocoEnv, state: MemberState) -> None:
+        """Go on with another task, or with the same after a change of what the members share."""
+        self.reads = self.derived_fields()
+        self.stop()
+        self.task, self.state = task, state
+        self._engine = self._audit = self._turns = None
+
+    def _taking_turns(self) -> turns.Turns:
+        self._turns = self._turns or turns.Turns(self.task)
+        return self._turns
 
     def _member_scope(self) -> contextlib.AbstractContextManager[Callable[[int], None]]:
-        return _NO_SCOPE if self.crowd.plan.is_ours else self._as_each_member()
+        return _NO_SCOPE if self._audit is None else self._as_each_member()
 
     @contextlib.contextmanager
     def _as_each_member(self) -> Iterator[Callable[[int], None]]:
         """A hook for one member has that member's global random state, and its errors name the member."""
         entered = 0
-        with self.crowd.drawing_globally(), own_streams(self.seeds, self.streams) as enter_stream:
+        with streams.own_streams(self.state.seeds, self.state.global_streams) as enter_stream:
 
             def enter(index: int) -> None:
                 nonlocal entered
@@ -153,62 +285,40 @@ class NativeMembers(Members):
 
             try:
                 yield enter
+            except NotNative:
+                raise
             except Exception as error:
-                if isinstance(error, NotNative) or "read-only" in str(error):
-                    raise
                 raise blame(self.first + entered, error) from None
 
-    def member(self, index: int) -> Member:
-        return Member(self.crowd.become(self.crowd.copy_of_task(), index), self.seeds[index], self.streams[index])
+    def _one_by_one(
+        self, ids: Array, work: Callable[[SerialMembers, int], list[T] | None], *, keep: bool = True
+    ) -> list[T]:
+        """Run `work(group of one, row)` on each of `ids` as an ordinary env. With `keep`, take in all that it changes.
 
-    def get_env(self, index: int) -> Any:
-        return self.crowd.become(self.crowd.copy_of_task(standalone=True), index)
+        If that is refused, or raises for any member, nothing has changed.
+        """
+        results: list[T] = []
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        return self._one_by_one(lambda single: single.call(name, args, kwargs))
+        def on_one(member: Member, row: int) -> Member:
+            one = SerialMembers.of(self.first + int(ids[row]), [member], 1)
+            results.extend(copies.of_results(work(one, row) or [], self.task))
+            return one.member(0)
 
-    def get_attr(self, name: str) -> list[Any]:
-        found = self.crowd.attribute(name)
-        return self._one_by_one(lambda single: single.get_attr(name), keep=False) if found is None else found
-
-    def set_attr(self, name: str, values: list[Any]) -> None:
-        with _explaining(self.crowd.task):
-            if self.crowd.set_attribute(name, values):
-                return
-        self._one_by_one(lambda single: single.set_attr(name, [values[single.first - self.first]]))
-
-    def _one_by_one(self, work: Callable[[SerialMembers], list[Any] | None], *, keep: bool = True) -> list[Any]:
-        """Run `work` on each member as an ordinary env. With `keep`, take in all that it changed, or else nothing."""
-        results: list[Any] = []
-
-        def worked_on() -> Iterator[Member]:
-            for index, env in enumerate(self.crowd.one_by_one()):
-                member = Member(env, self.seeds[index], copy.deepcopy(self.streams[index]))
-                single = SerialMembers.of(self.first + index, [member])
-                results.extend(self.crowd.detached(work(single) or []))
-                yield single.member(0)
-
+        self.check_shared()
         if not keep:
-            for _ in worked_on():
-                pass
+            self._taking_turns().visit(self.state, ids, on_one)
             return results
-        changed = self.of(self.first, worked_on(), len(self))
-        changed.crowd.physics.reads = self.crowd.physics.reads
-        changed.use_threads(self.crowd.physics.threads)
-        vars(self).update(vars(changed))
+        with _explaining(self.task):
+            task, rows = self._taking_turns().change(self.state, ids, on_one, self.derived_fields())
+            if task is self.task:
+                self._put(ids, rows)
+            else:
+                sameness.check_batchable(task)
+                self._go_on_with(task, rows)
         return results
 
-    def draw(self, index: int, options: dict[str, Any]) -> Array:
-        return self.crowd.draw(index, options)
 
-    def close(self) -> None:
-        self.crowd.physics.stop()
-        self.crowd.task.close()
-
-
-@contextlib.contextmanager
-def _explaining(task: object) -> Iterator[None]:
-    try:
-        yield
-    except NotNative as error:
-        raise explained(error, task)  # noqa: B904 (it is the same error)
+def _is_data(value: object) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return all(map(_is_data, value.values() if isinstance(value, dict) else value))
+    return type(value) in ATOMS or isinstance(value, np.ndarray | np.generic)

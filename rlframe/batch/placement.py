@@ -7,10 +7,10 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from rlframe.batch import ray_actors
 from rlframe.batch.backends import Backend, LocalBackend, even_bounds, regrouped
+from rlframe.batch.factory import MemberFactory, processes_pay_off
 from rlframe.batch.members import Member, Members
 from rlframe.batch.native import NativeMembers, is_batched
 from rlframe.batch.process import ProcessBackend
-from rlframe.batch.recipe import Recipe, processes_pay_off
 from rlframe.batch.serial import SerialMembers
 from rlframe.core.checks import count, warn
 from rlframe.core.machine import usable_cores
@@ -33,27 +33,27 @@ def checked(backend: str, workers: int | None) -> int | None:
     return None if workers is None else count("workers", workers)
 
 
-def launch(recipe: Recipe, first: Member, backend: str, workers: int | None) -> tuple[str, Backend]:
+def launch(factory: MemberFactory, first: Member, backend: str, workers: int | None) -> tuple[str, Backend]:
     """Make the members on `backend`. `first` is member 0, which has been made here."""
-    n = len(recipe.seeds)
-    if backend == "native" and not is_batched(recipe.env_class):
-        name = getattr(recipe.env_class, "__name__", recipe.env_class)
+    n = len(factory.seeds)
+    if backend == "native" and not is_batched(factory.env_class):
+        name = getattr(factory.env_class, "__name__", factory.env_class)
         raise ValueError(f'backend="native" needs a MujocoEnv class that itself declares batched = True, got {name}')
     if backend == "auto":
-        if is_batched(recipe.env_class) and (groups := _if_exact(lambda: [recipe.group(0, n, True, first)])):
+        if is_batched(factory.env_class) and (groups := _if_exact(lambda: [factory.group(0, n, True, first)])):
             return "native", _place("native", [0, n], groups, workers)
-        pays = processes_pay_off(recipe, first.env, min(n, workers or usable_cores()))
+        pays = processes_pay_off(factory, first.env, min(n, workers or usable_cores()))
         backend = "process" if pays and not python_callbacks() else "serial"
     if backend in ("native", "serial"):
-        return backend, _place(backend, [0, n], [recipe.group(0, n, NATIVE[backend], first)], workers)
-    if recipe.shares_a_generator():
+        return backend, _place(backend, [0, n], [factory.group(0, n, NATIVE[backend], first)], workers)
+    if factory.shares_a_generator():
         warn(
             f"An argument of the members' constructor is a random generator. On the {backend} backend each worker gets "
             "a copy, so members draw the same numbers, and results depend on the workers. Draw from self.rng instead."
         )
     close_env(first.env)
     bounds = _bounds(backend, n, workers)
-    makers = [functools.partial(recipe.group, *span, NATIVE[backend]) for span in itertools.pairwise(bounds)]
+    makers = [functools.partial(factory.group, *span, NATIVE[backend]) for span in itertools.pairwise(bounds)]
     return backend, _place(backend, bounds, makers, workers)
 
 

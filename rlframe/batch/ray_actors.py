@@ -21,7 +21,7 @@ REQUESTS_PER_SNAPSHOT = 200
 MAX_LOSSES_PER_REQUEST = 5
 CLOSE_SECONDS = 10
 SNAPSHOT_SECONDS = 60
-READ_ONLY = ("itself", "get_env", "draw", "check_reset", "latest_infos")
+READ_ONLY = ("itself", "get_env", "draw", "check_reset", "latest_infos", "misfit", "members")
 
 
 def connect() -> Any:

@@ -1,17 +1,23 @@
 """Members that are ordinary envs, stepped one after the other."""
 
+import contextlib
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
+import mujoco
 import numpy as np
 
+from rlframe.batch import copies
 from rlframe.batch.errors import blame
-from rlframe.batch.members import Member, Members
-from rlframe.batch.streams import own_streams
+from rlframe.batch.members import Keywords, Member, Members
+from rlframe.batch.streams import Streams, own_streams
 from rlframe.checkpoint.copying import exact_copy
 from rlframe.core import annotated, trees
+from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import Array
 from rlframe.core.trees import Info, Tree
+from rlframe.env import attributes
 from rlframe.env.base import Step, close_env, defined_no_later, seed_env
 from rlframe.env.proxy import ProxyEnv, reset_info
 
@@ -19,31 +25,57 @@ T = TypeVar("T")
 
 
 class SerialMembers(Members):
-    envs: list[Any]
+    """A list of envs, with the seed and the global random streams of each."""
 
     _transient = ("_infos",)
     _infos: list[Info] | None = None
 
+    envs: list[AnyEnv]
+    seeds: list[int]
+    streams: list[Streams]
+
     @classmethod
-    def of(cls, first: int, members: Iterable[Member]) -> Self:
-        group = cls(first)
+    def of(cls, first: int, members: Iterable[Member], n: int) -> Self:
+        group = cls()
+        group.first = first
         group.envs, group.seeds, group.streams = map(list, zip(*members, strict=True))
-        if len({id(getattr(env, "unwrapped", env)) for env in group.envs}) < len(group.envs):
+        if len({id(getattr(env, "unwrapped", env)) for env in group.envs}) < n:
             raise ValueError("env_class must return a new env each time, but members would share one")
         return group
+
+    def __len__(self) -> int:
+        return len(self.envs)
 
     def member(self, index: int) -> Member:
         return Member(self.envs[index], self.seeds[index], self.streams[index])
 
-    def get_env(self, index: int) -> Any:
-        return exact_copy(self.envs[index])
+    def get_env(self, index: int) -> AnyEnv:
+        return copies.with_streams(self.member(index)._replace(env=exact_copy(self.envs[index])))
 
-    def check_reset(self, ids: Array, arguments: dict[str, list[Any]]) -> None:
-        self._each(ids, lambda env, row: _check_reset(env, {name: values[row] for name, values in arguments.items()}))
+    def misfit(self, env: AnyEnv) -> str | None:
+        return copies.misfit(self.envs[0], env) if all(copies.misfit(each, env) for each in self.envs) else None
 
-    def reset(self, ids: Array, arguments: dict[str, list[Any]]) -> Tree:
+    def put(self, ids: Array, member: Member) -> None:
+        self.put_each([(ids, member)])
+
+    def put_each(self, placed: list[tuple[Array, Member]]) -> None:
+        made = [copies.for_members(member.env, len(ids), self.envs) for ids, member in placed]
+        for (ids, member), envs in zip(placed, made, strict=True):
+            for index, env in zip(ids.tolist(), envs, strict=True):
+                self.envs[index] = env
+                if member.seed is not None:
+                    self.seeds[index], self.streams[index] = member.seed, copy.deepcopy(member.stream)
+
+    def copy_members(self, sources: Array) -> None:
+        moving = np.where(sources == np.arange(len(self)), -1, sources)
+        self.put_each([((moving == index).nonzero()[0], self.member(index)) for index in set(moving.tolist()) - {-1}])
+
+    def check_reset(self, ids: Array, keywords: Keywords) -> None:
+        self._each(ids, lambda env, row: _check_reset(env, {name: values[row] for name, values in keywords.items()}))
+
+    def reset(self, ids: Array, keywords: Keywords) -> Tree:
         def reset_one(env: Any, row: int) -> Tree:
-            return trees.snapshot(env.reset(**{name: values[row] for name, values in arguments.items()}))
+            return trees.snapshot(env.reset(**{name: values[row] for name, values in keywords.items()}))
 
         return trees.stack(self._each(ids, reset_one))
 
@@ -63,43 +95,52 @@ class SerialMembers(Members):
     def latest_infos(self) -> list[Info] | None:
         return self._infos
 
-    def reset_infos(self, ids: Array) -> dict[str, Any]:
+    def reset_infos(self, ids: Array) -> Info:
         return trees.stack_infos(self._each(ids, lambda env, _: reset_info(env)))
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-        def call_one(env: Any, _: int) -> Any:
-            return trees.unshared(getattr(env, name)(*trees.unshared(args), **trees.unshared(kwargs)))
+    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Any]:
+        def call_one(env: AnyEnv, _: int) -> object:
+            return trees.unshared(attributes.get(env, name)(*trees.unshared(args), **trees.unshared(kwargs)))
 
-        return self._each(range(len(self)), call_one)
+        return self._each(ids, call_one)
 
-    def get_attr(self, name: str) -> list[Any]:
-        return self._each(range(len(self)), lambda env, _: trees.unshared(getattr(env, name)))
+    def get_attr(self, ids: Array, name: str) -> list[Any]:
+        return self._each(ids, lambda env, _: trees.unshared(attributes.get(env, name)))
 
-    def set_attr(self, name: str, values: list[Any]) -> None:
-        self._each(range(len(self)), lambda env, row: setattr(env, name, trees.unshared(values[row])))
+    def set_attr(self, ids: Array, name: str, values: list[Any]) -> None:
+        self._each(ids, lambda env, row: attributes.set(env, name, trees.unshared(values[row], _own_physics)))
 
     def draw(self, index: int, options: dict[str, Any]) -> Array:
         return self.envs[index].render(mode="rgb_array", **options)
 
-    def seed(self, seeds: list[int]) -> None:
-        super().seed(seeds)
-        self._each(range(len(self)), lambda env, row: seed_env(env, seeds[row]))
+    def seed(self, ids: Array, seeds: list[int]) -> None:
+        for index, seed in zip(ids.tolist(), seeds, strict=True):
+            self.seeds[index], self.streams[index] = seed, None
+        self._each(ids, lambda env, row: seed_env(env, seeds[row]))
+
+    def global_streams(self, ids: Array) -> contextlib.AbstractContextManager[Callable[[int], None]]:
+        return own_streams(self.seeds, self.streams)
 
     def close(self) -> None:
         for env in self.envs:
             close_env(env)
 
-    def _each(self, ids: Array | range, work: Callable[[Any, int], T]) -> list[T]:
+    def _each(self, ids: Array, work: Callable[[Any, int], T]) -> list[T]:
         """`work(env, row)` for each of `ids`, with the global random state that member's own."""
         results = []
         with own_streams(self.seeds, self.streams) as enter:
-            for row, index in enumerate(np.asarray(ids).tolist()):
+            for row, index in enumerate(ids.tolist()):
                 enter(index)
                 try:
                     results.append(work(self.envs[index], row))
                 except Exception as error:
                     raise blame(self.first + index, error) from None
         return results
+
+
+def _own_physics(value: object) -> object:
+    """Members that shared a model or data would step each other."""
+    return copy.copy(value) if isinstance(value, mujoco.MjData | mujoco.MjModel) else value
 
 
 def _check_reset(env: Any, keywords: dict[str, object]) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import random
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -11,6 +12,8 @@ from typing import TypeAlias
 import numpy as np
 
 from rlframe.batch import routing
+from rlframe.core.checks import Array
+from rlframe.physics.protocol import NotNative
 
 Streams: TypeAlias = np.random.BitGenerator | tuple[np.random.BitGenerator | None, random.Random] | None
 """What a member has used so far: nothing, `np.random` alone, or `random` and perhaps `np.random`."""
@@ -27,6 +30,8 @@ SHARED_SOURCES = {
     ),
 }
 
+NAMES = {"torch": "PyTorch", "random": "the module random"}
+
 held_warnings: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("held_warnings", default=None)
 """Where a worker collects the warnings that are for its parent to give."""
 
@@ -36,7 +41,7 @@ class _Turn:
 
     __slots__ = ("index", "seeds", "streams", "used_numpy")
 
-    def __init__(self, seeds: list[int], streams: list[Streams], index: int) -> None:
+    def __init__(self, seeds: list[int] | Array, streams: list[Streams] | Array, index: int) -> None:
         self.seeds, self.streams, self.index, self.used_numpy = seeds, streams, index, False
 
     def numpy_stream(self) -> np.random.BitGenerator:
@@ -51,7 +56,7 @@ class _Turn:
         return entry[1]
 
 
-def numpy_stream(seeds: list[int], streams: list[Streams], index: int) -> np.random.BitGenerator:
+def numpy_stream(seeds: list[int] | Array, streams: list[Streams] | Array, index: int) -> np.random.BitGenerator:
     """What `np.random` draws from in member `index`."""
     entry = streams[index]
     stream = entry[0] if isinstance(entry, tuple) else entry
@@ -62,7 +67,7 @@ def numpy_stream(seeds: list[int], streams: list[Streams], index: int) -> np.ran
 
 
 @contextlib.contextmanager
-def own_streams(seeds: list[int], streams: list[Streams]) -> Iterator[Callable[[int], None]]:
+def own_streams(seeds: list[int] | Array, streams: list[Streams] | Array) -> Iterator[Callable[[int], None]]:
     """Gives `enter(index)`, after which this thread's global random state is that member's.
 
     `streams` is updated in place. The entry of a member that never draws stays None. Warns if the block has drawn
@@ -88,12 +93,19 @@ def constructor_streams(seed: int) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def noting_draws() -> Iterator[list[Streams]]:
-    """In the block, this thread's global random state is a spare one. The list then holds what it has used of that."""
+def refusing_draws() -> Iterator[None]:
+    """Raise NotNative if the block, which serves many members at once, draws from a global source."""
     used: list[Streams] = [None]
     with _taking_turns([0], used) as enter:
+        before = _shared_states()
         enter(0)
-        yield used
+        yield
+        after = _shared_states()
+    sources = [] if used[0] is None else ["the module random" if isinstance(used[0], tuple) else "np.random"]
+    if threading.active_count() == 1:  # Otherwise another thread may have drawn.
+        sources += [NAMES[source] for source, state in before.items() if after[source] != state]
+    if sources:
+        raise NotNative(f"a hook draws from {sources[0]} for all members at once. Use self.member_rng")
 
 
 def warn(message: str) -> None:
@@ -104,7 +116,7 @@ def warn(message: str) -> None:
 
 
 @contextlib.contextmanager
-def _taking_turns(seeds: list[int], streams: list[Streams]) -> Iterator[Callable[[int], None]]:
+def _taking_turns(seeds: list[int] | Array, streams: list[Streams] | Array) -> Iterator[Callable[[int], None]]:
     running, outer = routing.running, routing.running.owner
     turn: _Turn | None = None
 

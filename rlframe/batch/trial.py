@@ -3,15 +3,17 @@
 import copy
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from rlframe.batch.members import Member, Members
-from rlframe.batch.native import NativeMembers, explained
+from rlframe.batch.native import ONLY, NativeMembers, explained
 from rlframe.batch.serial import SerialMembers
 from rlframe.core import trees
 from rlframe.core.checks import Array, warn
 from rlframe.core.randomness import global_state_kept
-from rlframe.engine.together import AXIS_ADVICE
+from rlframe.engine import audit, turns
+from rlframe.engine.batched import AXIS_ADVICE, READ_ONLY_ADVICE
 from rlframe.physics.protocol import NotNative
 
 SIZE = 5  # Unlike the 3 or 4 numbers of a position or an orientation, so that a wrong axis does not fit by chance.
@@ -28,12 +30,11 @@ class RoundsDifferently(NotNative):
 
 def try_out(group: NativeMembers, size: int = SIZE, rounds: int = 1, *, always: bool = False) -> None:
     """Raise NotNative unless `size` members give the same natively as alone. rlframe's own tasks need `always`."""
-    crowd = group.crowd
-    if crowd.plan.is_ours and not always:
+    if not (always or audit.is_needed(group.task)):
         return
-    picks = [index % len(group) for index in range(size)]
-    env = crowd.copy_of_task()
-    native, alone = (NativeMembers.around(0, crowd.picked(picks, env), list(range(size))) for _ in range(2))
+    picks, env = [index % len(group) for index in range(size)], turns.copy_of(group.task)
+    native, alone = (group.reseeded(picks, range(size), env) for _ in range(2))
+    native.audits_always = True
     with global_state_kept(), np.errstate(all="ignore"):
         script, found, failure = _script(env, size, rounds), [], None
         try:
@@ -41,10 +42,12 @@ def try_out(group: NativeMembers, size: int = SIZE, rounds: int = 1, *, always: 
         except NotNative:
             raise
         except Exception as error:
+            native.check_shared()  # An attribute that is not listed is the likelier cause.
             failure = error
-        native.crowd.release()
+        finally:
+            group.reads = native.derived_fields()
+            native.stop()
         expected = _alone(alone, env, script)
-    crowd.physics.reads |= native.crowd.physics.reads
     if isinstance(expected, Exception):
         if failure is None:
             warn(
@@ -53,12 +56,20 @@ def try_out(group: NativeMembers, size: int = SIZE, rounds: int = 1, *, always: 
             )
         return  # Otherwise it fails on any backend, and does so again where its error is of use.
     if failure is not None:
-        advice = CAST_ADVICE if "Cannot cast ufunc" in str(failure) else AXIS_ADVICE
-        cause = f"a batch raised {type(failure).__name__}: {_headline(failure)}. {advice}"
+        cause = f"a batch raised {type(failure).__name__}: {_headline(failure)}. {_advice(failure)}"
         raise explained(NotNative(cause), env) from failure
     for (ids, _), together, each in zip(script, found, expected, strict=True):
         for row, index in enumerate(ids.tolist()):
             _compare(env, trees.take(together, row), each[index])
+
+
+def _advice(error: Exception) -> str:
+    """The likely cures for an `error` that only a batch raises."""
+    if callable(getattr(mujoco, call := _headline(error).partition("(")[0], None)):
+        return f"A hook calls mujoco.{call}, which takes one simulation. Read a field or a sensor instead"
+    if isinstance(error, TypeError):
+        return f"{CAST_ADVICE}. {AXIS_ADVICE}"
+    return f"{READ_ONLY_ADVICE}. {AXIS_ADVICE}" if isinstance(error, ValueError) else AXIS_ADVICE
 
 
 def _headline(error: Exception) -> str:
@@ -83,13 +94,13 @@ def _script(env: Any, size: int, rounds: int) -> list[Operation]:
 def _alone(sample: NativeMembers, env: Any, script: list[Operation]) -> list[dict[int, Outcome]] | Exception:
     """For each operation, what each member that takes part gives as an ordinary env. Or else what one raises."""
     outcomes: list[dict[int, Outcome]] = [{} for _ in script]
-    only = np.zeros(1, int)
     try:
-        for index, seed in enumerate(sample.seeds):
-            single = SerialMembers.of(0, [Member(sample.crowd.become(env, index), seed, None)])
+        for index, seed in enumerate(sample.state.seeds):
+            sample.state.load(index, env)
+            single = SerialMembers.of(0, [Member(env, seed, None)], 1)
             for (ids, actions), found in zip(script, outcomes, strict=True):
                 if index in ids:
-                    found[index] = trees.take(_perform(single, only, actions and trees.take(actions[0], [index])), 0)
+                    found[index] = trees.take(_perform(single, ONLY, actions and trees.take(actions[0], [index])), 0)
     except Exception as error:
         return error
     return outcomes

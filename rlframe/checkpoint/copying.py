@@ -3,7 +3,7 @@
 import io
 import pickle
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from rlframe.checkpoint.pickling import GraphPickler
@@ -41,12 +41,21 @@ class _Copier(GraphPickler):
         return super().reducer_override(obj)
 
 
-def exact_copy(obj: T) -> T:
-    """A copy of `obj` that goes on as a loaded one would."""
-    copier = _Copier.run(obj, obj)
+def exact_copy(obj: T, in_place_of: Mapping[int, object] | None = None) -> T:
+    """A copy of `obj` that goes on as a loaded one would. For a part whose id is a key, it has that value."""
+    given = in_place_of or {}
+
+    class Replacing(_Copier):
+        def persistent_id(self, part: object) -> int | None:
+            return id(part) if id(part) in given else None
+
+    copier = (Replacing if given else _Copier).run(obj, obj)
 
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> object:
             return copier.kept.__getitem__ if module == __name__ else super().find_class(module, name)
+
+        def persistent_load(self, key: int) -> object:
+            return given[key]
 
     return Unpickler(io.BytesIO(b"".join(copier.pieces))).load()

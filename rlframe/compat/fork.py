@@ -78,7 +78,7 @@ def _add_new_attributes(env: SerializableBase) -> str:
             fresh = SerializableBase.clone(env)
     except Exception as error:  # The fork's constructor may refuse ours' arguments, and the file must still open.
         return f" It may lack attributes, because the constructor now raises {error!r}."
-    added = {name: value for name, value in vars(fresh).items() if name not in vars(env) and name != "_engine_plan"}
+    added = {name: value for name, value in vars(fresh).items() if name not in vars(env) and name != "_declared"}
     vars(env).update(added)
     public = [name for name in added if not name.startswith("_")]
     return f" Its constructor ran again, for {', '.join(public)}." if public else ""

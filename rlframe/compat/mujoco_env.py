@@ -179,9 +179,9 @@ class MujocoEnv(base.MujocoEnv):
         Returns:
             The first observation.
         """
-        if self._engine_plan.new_episode:
+        if self._declared.new_episode:
             self.new_episode(self.rng)
-        for name in self._engine_plan.per_member:  # Other keywords, such as MAML's reset_args, are for subclasses.
+        for name in self._declared.per_member:  # Other keywords, such as MAML's reset_args, are for subclasses.
             if name in kwargs:
                 is_array = isinstance(getattr(self, name, None), np.ndarray)
                 setattr(self, name, np.array(kwargs[name]) if is_array else copy.copy(kwargs[name]))

@@ -17,11 +17,10 @@ from rlframe.core.aliases import Action, Bools, Integer, Observation, Terms, any
 from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, count, finite_array, real
 from rlframe.core.randomness import global_state_kept
 from rlframe.core.trees import Info
-from rlframe.engine import numbers, order, single
+from rlframe.engine import divergence, numbers, single
+from rlframe.engine.declarations import OPTIONAL_HOOKS, Declarations, declarations_of
+from rlframe.engine.divergence import BIG as BIG
 from rlframe.engine.member_rng import MemberRng, first_counter, stride
-from rlframe.engine.order import BIG as BIG
-from rlframe.engine.plan import Plan, plan_of
-from rlframe.engine.single import Single
 from rlframe.engine.terms import sum_of_squares
 from rlframe.env.base import Env, Step, cached, default
 from rlframe.physics import models, specs, state
@@ -120,12 +119,12 @@ class MujocoEnv(Env):
     frame_skip: int
     """The number of physics steps in one step."""
 
-    _transient: ClassVar[tuple[str, ...]] = ("_members", "_engine_plan", "_last_position")
+    _transient: ClassVar[tuple[str, ...]] = ("_members", "_declared", "_last_position")
     _divergences = 0
     _last_position: Any = 0.0
     _number_types: dict[str, str] | None = None  # Of the `per_member` attributes, as the constructor left them.
     _start_key: int | None = None
-    _members: Any = None  # Whom this env stands for while a native batch runs its hooks (together.py).
+    _members: Any = None  # Whom this env stands for while a native batch runs its hooks (batched.py).
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -169,7 +168,7 @@ class MujocoEnv(Env):
         sim = self._simulation_of(file_path)
         key = _key_index(sim.model, None if self._start_key is None else self._sim.model.key(self._start_key).name)
         self._sim = sim
-        for name in ("observation_space", *([] if self._engine_plan.before_physics else ["action_space"])):
+        for name in ("observation_space", *([] if self._declared.before_physics else ["action_space"])):
             vars(self).pop(name, None)
         self._adopt_model(key)
 
@@ -324,7 +323,7 @@ class MujocoEnv(Env):
 
     def reset_info(self) -> Info:
         """Return the entries that `reset_diagnostics` gives for the present state."""
-        return Single.entries(self.reset_diagnostics(self._physics()))
+        return single.entries(self.reset_diagnostics(self._physics()))
 
     @any_signature
     def reset(self, init_state: ArrayLike | None = None, **attributes: object) -> Observation:
@@ -338,7 +337,7 @@ class MujocoEnv(Env):
             The episode's first observation.
         """
         start = None if init_state is None and not attributes else self.check_reset(init_state, **attributes)
-        return order.reset(Single(self, self._engine_plan), start, attributes)
+        return single.reset(self, start, attributes)
 
     def check_reset(self, init_state: ArrayLike | None = None, **attributes: object) -> Array | None:
         """Check the arguments of a `reset`, and change nothing.
@@ -352,9 +351,9 @@ class MujocoEnv(Env):
 
         Raises:
             TypeError: If `per_member` does not list one of the attributes.
-            ValueError: If `init_state` has the wrong length or is not finite.
+            ValueError: If `init_state` has the wrong length or is not finite, or an attribute would change its shape.
         """
-        if unknown := attributes.keys() - {*self._engine_plan.per_member}:
+        if unknown := attributes.keys() - {*self._declared.per_member}:
             message = f"reset() got {sorted(unknown)}, which {type(self).__name__}.per_member does not list"
             if unknown & {"seed", "options"}:
                 message += (
@@ -362,6 +361,10 @@ class MujocoEnv(Env):
                     "For Gymnasium's reset(seed=, options=), use rlframe.to_gymnasium(env)."
                 )
             raise TypeError(message)
+        for name, value in attributes.items():
+            present = getattr(self, name, None)
+            if numbers.type_of(present) is not None and (self.batched or isinstance(present, np.ndarray)):
+                numbers.check_shape(name, value, present)
         model = self._sim.model
         return None if init_state is None else finite_array("init_state", init_state, (model.nq + model.nv,)).copy()
 
@@ -379,10 +382,7 @@ class MujocoEnv(Env):
         Raises:
             ValueError: If the action has the wrong shape or is not finite. The state is then unchanged.
         """
-        plan = self._engine_plan
-        if plan.is_plain and type(action) is np.ndarray and action.dtype.kind == "f" and not self.action_noise:
-            return single.plain_step(self, plan, action if action.dtype is FLOAT64 else action.astype(FLOAT64))
-        return order.step(Single(self, plan), self._checked_action(action))
+        return single.step(self, self._checked_action(action))
 
     def get_current_obs(self) -> Observation:
         """Return the observation of the present state, as a copy that the caller may keep."""
@@ -404,7 +404,7 @@ class MujocoEnv(Env):
                 `frame_skip` physics steps.
         """
         self._own_simulation()
-        Single(self, self._engine_plan).simulate(self._checked_action(action))
+        single.simulate(self, self._checked_action(action), single.noted(self))
 
     def inject_action_noise(self, action: Array) -> Array:
         """Return the controls `action` with the noise that `action_noise` asks for, which is drawn from `rng`."""
@@ -422,7 +422,7 @@ class MujocoEnv(Env):
         """
         sim = self._own_simulation()
         position, velocity = finite_array("qpos", qpos, (sim.model.nq,)), finite_array("qvel", qvel, (sim.model.nv,))
-        sim.restart(position.copy(), velocity.copy(), self._engine_plan.rules)
+        sim.restart(position.copy(), velocity.copy(), self._declared.rules)
 
     def effort(self, action: Array) -> Array:
         """Measure the size of an action, for a control cost.
@@ -470,7 +470,7 @@ class MujocoEnv(Env):
         return self._sim.data if self._members is None else self._members.data
 
     def _control_range(self) -> tuple[Array, ...]:
-        if self._engine_plan.rules.varying:
+        if self._declared.rules.varying:
             return tuple(np.moveaxis(self.model.actuator_ctrlrange, -1, 0))
         return self._sim.control_range()
 
@@ -478,8 +478,8 @@ class MujocoEnv(Env):
         return self._sim if self._members is None else self._members.own_simulation()
 
     @cached
-    def _engine_plan(self) -> Plan:
-        return plan_of(self, MujocoEnv, self._start_key)
+    def _declared(self) -> Declarations:
+        return declarations_of(self, MujocoEnv, self._start_key)
 
     @cached
     def _member_counter(self) -> int:
@@ -499,18 +499,18 @@ class MujocoEnv(Env):
     def _construct(self, run_constructor: Callable[[], None]) -> None:
         super()._construct(run_constructor)
         attributes = vars(self)
-        attributes.pop("_engine_plan", None)
+        attributes.pop("_declared", None)
         if "_sim" not in attributes:
             return
         if isinstance(self.rng, np.random.Generator):  # Now, so that it does not depend on when it is first used.
             attributes["_member_counter"] = self._member_counter
-        plan = self._engine_plan
-        self._sim.update_constants(plan.rules)
-        found = {name: attributes.get(name, getattr(type(self), name, None)) for name in plan.per_member}
+        declared = self._declared
+        self._sim.update_constants(declared.rules)
+        found = {name: attributes.get(name, getattr(type(self), name, None)) for name in declared.per_member}
         # As in a batch, each is no view, and not the array of another attribute or of the class.
         attributes.update({name: value.copy() for name, value in found.items() if isinstance(value, np.ndarray)})
         # Classes from before these hooks existed may rely on Python's own numbers.
-        if self.batched and (plan.new_episode or plan.before_physics or plan.after_reward or plan.diagnostics):
+        if self.batched and any(getattr(declared, hook) for hook in OPTIONAL_HOOKS):
             types = {name: dtype.char for name, value in found.items() if (dtype := numbers.type_of(value)) is not None}
             attributes.update(
                 {name: numbers.conformed(found[name], types[name]) for name in types}, _number_types=types
@@ -540,7 +540,7 @@ class MujocoEnv(Env):
         model = self._sim.model
         low, high = model.actuator_ctrlrange.T
         self._half_range = np.where(model.actuator_ctrllimited, (high - low) / 2, 1.0)
-        vars(self).pop("_engine_plan", None)
+        vars(self).pop("_declared", None)
         self._start_key = key
         in_model = models.custom_numeric(model, "init_qpos") if key is None else model.key_qpos[key].copy()
         self.init_qpos = model.qpos0.copy() if in_model is None else in_model
@@ -578,14 +578,15 @@ class MujocoEnv(Env):
 
     def _checked_action(self, action: Any) -> Any:
         """`action` as the hooks get it: a copy that they may keep."""
-        if self._engine_plan.before_physics:
+        if self._declared.before_physics:
             action = trees.snapshot(self.action_space.checked("action", action))
             if not (isinstance(action, np.ndarray) and action.dtype.kind == "f"):
                 return trees.map_leaves(numbers.as_numpy, action) if self.batched else action
         else:
             shape = self._sim.controls_shape()
-            is_ready = type(action) is np.ndarray and action.dtype is FLOAT64 and action.shape == shape
-            action = action.copy() if is_ready else finite_array("action", action, shape).copy()
+            if not (type(action) is np.ndarray and action.dtype.kind == "f" and action.shape == shape):
+                action = finite_array("action", action, shape)
+            action = action.astype(FLOAT64)
         if not math.hypot(*(action if action.ndim == 1 else action.ravel()).tolist()) < MAX_ACTION:
             raise ValueError(f"action must be finite, and below {MAX_ACTION:g}, got {action}")
         return action
@@ -593,9 +594,8 @@ class MujocoEnv(Env):
     def _end_if_diverged(self, result: Any, divergences_before: int) -> Any:
         """For a subclass's own `step`. Saved bytecode calls this too, so its name and arguments stay."""
         if "_sim" in vars(self) and self._sim.has_diverged():  # The subclass called mj_step itself.
-            self._divergences += 1
-            order.recover(Single(self, self._engine_plan), Divergence(True, self._sim.data.qpos, self._sim.data.qvel))
-        return result if self._divergences == divergences_before else order.ended(result, True)
+            single.recover(self, Divergence(True, self._sim.data.qpos, self._sim.data.qvel))
+        return result if self._divergences == divergences_before else divergence.ended(result, True)
 
     def _rebuild(self, attributes: dict[str, Any]) -> None:
         # The constructor gets the loaded simulation: it needs no file then, and what it makes refers to that one.

@@ -43,3 +43,10 @@ def conform_all(attributes: dict[str, Any], types: dict[str, str]) -> None:
         value = attributes.get(name)
         if name in attributes and not (isinstance(value, np.ndarray | np.generic) and value.dtype.char == first):
             attributes[name] = conformed(value, first)
+
+
+def check_shape(name: str, value: Any, present: Any) -> None:
+    """Raise ValueError unless `value` can take the place of the numbers `present` in the attribute `name`."""
+    if type_of(value) is None or np.shape(value) != np.shape(present):
+        shape = np.shape(present)
+        raise ValueError(f"{name} is per_member, so each member needs numbers of shape {shape}, got {value!r}")

@@ -1,5 +1,6 @@
 """Whether members are alike in all that a native batch keeps only once."""
 
+import functools
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -8,32 +9,81 @@ import mujoco
 import numpy as np
 
 from rlframe.checkpoint.pickling import dumps
-from rlframe.engine.plan import Plan
+from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env import clock
-from rlframe.env.base import SPACES
-from rlframe.physics import models, savers
-from rlframe.physics.protocol import NotNative
+from rlframe.env.base import cached
+from rlframe.physics import models, savers, stages
+from rlframe.physics.protocol import MembersDiffer, NotNative
+from rlframe.physics.snapshots import ModelSnapshot
 from rlframe.serializable import arguments, graph, table
 from rlframe.spaces import Space
 
+GLOBAL_STREAMS = "_rlframe_global_streams"
+"""The attribute in which an env from `get_env` keeps the member's global streams, for `set_env`."""
+
 OWN_TO_EACH = frozenset(
     {"rng", "_space_rng", "_member_counter", "_sim", "_divergences", arguments.ARGS, arguments.KWARGS}
-    | {"_members", "_engine_plan", "_window", "_view", "_last_position", clock.ATTRIBUTE}
+    | {"_members", "_declared", "_window", "_view", "_last_position", clock.ATTRIBUTE, GLOBAL_STREAMS}
 )
 _ABSENT = object()
 
 
-def differing_attribute(one: Any, other: Any, plan: Plan) -> str | None:
-    """The first attribute, apart from the physics, streams and `per_member`, in which two MujocoEnvs differ."""
-    if type(one) is not type(other):
-        return "their class"
-    ours, theirs = one._attributes(), other._attributes()
-    for name in (ours.keys() | theirs.keys()) - OWN_TO_EACH - set(plan.per_member):
+def shared_model(task: MujocoEnv) -> ModelSnapshot:
+    """What the members share of `task`'s model."""
+    return ModelSnapshot(task._sim.model, models.following_from(task._declared.rules.varying))
+
+
+def have_other_sources(one: object, other: object) -> bool:
+    """Whether these are MujocoEnvs whose models were compiled from different texts or files."""
+    if not (isinstance(one, MujocoEnv) and isinstance(other, MujocoEnv)):
+        return False
+    ours, theirs = one._sim.source, other._sim.source
+    return (ours.xml, ours.files) != (theirs.xml, theirs.files)
+
+
+def difference(
+    task: MujocoEnv, model: ModelSnapshot, other: MujocoEnv, *, assets: bool = True, meshes: bool = True
+) -> MembersDiffer | None:
+    """Why `other` cannot be in one batch with `task`, whose `shared_model` is `model`. None if it can."""
+    if type(task) is not type(other):
+        return differing("their class")
+    ours, theirs = task._attributes(), other._attributes()
+    for name in (ours.keys() | theirs.keys()) - OWN_TO_EACH - set(task._declared.per_member):
         a, b = ours.get(name, _ABSENT), theirs.get(name, _ABSENT)
-        is_unused_space = name in SPACES and (a is _ABSENT or b is _ABSENT)
-        if not (is_unused_space or same(a, b, (one, other))):
-            return name
+        is_unused_cache = (a is _ABSENT or b is _ABSENT) and _is_cache(task, name)
+        if not (is_unused_cache or same(a, b, (task, other))):
+            return differing(name)
+    if fields := model.changed(other._sim.model, assets=assets, meshes=meshes):
+        field = min(fields, key=lambda name: name in models.PURE_CONSTANTS or name.startswith("stat."))
+        return MembersDiffer(f"the members would differ in the model's {field}. List it in per_member_model")
     return None
+
+
+def differing(name: str) -> MembersDiffer:
+    """The refusal for an attribute that `per_member` does not list."""
+    return MembersDiffer(f"the members would differ in {name}, of which a batch keeps one. List it in per_member")
+
+
+def changed_by_hooks(name: str) -> NotNative:
+    """The refusal for hooks that change such an attribute."""
+    return NotNative(f"its hooks change {name}, which the members would share. List it in per_member")
+
+
+def take_assignments(
+    task: MujocoEnv, kept: dict[str, object], given: dict[str, object], left: dict[str, object]
+) -> None:
+    """Hooks were `given` attributes, and have `left` others. Put new caches in `kept`, and refuse any real change."""
+    if left.get("rng") is not given["rng"]:
+        raise NotNative("a hook assigns self.rng")
+    for name in (given.keys() | left.keys()) - OWN_TO_EACH:
+        if name not in given and _is_cache(task, name):
+            kept[name] = left[name]
+        elif not same(given.get(name, _ABSENT), left.get(name, _ABSENT)):
+            raise changed_by_hooks(name)
+
+
+def _is_cache(task: object, name: str) -> bool:
+    return isinstance(getattr(type(task), name, None), cached | functools.cached_property)
 
 
 def same(a: Any, b: Any, owners: tuple[object, object] = (None, None)) -> bool:
@@ -69,10 +119,13 @@ def shared_arguments(task: object) -> Iterator[object]:
             yield value
 
 
-def check_attributes(task: Any, plan: Plan) -> None:
-    """Raise NotNative if an attribute would show hooks one simulation in place of the members'."""
-    cls, sim = type(task), task._sim
-    for name in plan.per_member:
+def check_batchable(task: object) -> None:
+    """Raise NotNative unless `task` can run the hooks for many members, as far as one can tell without calling them."""
+    if not (isinstance(task, MujocoEnv) and type(task).batched):
+        raise NotNative("it is not a MujocoEnv class that itself declares batched = True")
+    cls, sim, declared = type(task), task._sim, task._declared
+    stages.check_model(sim.model, declared.rules)
+    for name in declared.per_member:
         if not hasattr(task, name):
             raise MissingAttribute(f"per_member lists {name}, which its constructor does not set. Set it there")
         if name in ("frame_skip", "action_noise") or isinstance(getattr(cls, name, None), property):
@@ -80,12 +133,12 @@ def check_attributes(task: Any, plan: Plan) -> None:
         if task._number_types is not None and name not in task._number_types:
             kind = type(getattr(task, name)).__name__
             raise NotNative(f"per_member lists {name}, which is a {kind}. Have the constructor set numbers or an array")
-    if plan.is_ours:
+    if declared.is_built_in:
         return
-    varying = models.following_from(plan.rules.varying)
+    varying = models.following_from(declared.rules.varying)
     avoiding = (task, vars(task), sim, *shared_arguments(task))
     for name, attribute in vars(task).items():
-        if name in OWN_TO_EACH or name in plan.per_member:
+        if name in OWN_TO_EACH or name in declared.per_member:
             continue
         for value in graph.referenced([attribute], avoiding):
             owner, field = savers.origin_of(value)

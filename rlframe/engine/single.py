@@ -1,120 +1,157 @@
-"""The cast of one env."""
+"""A step and a reset of one env. batched.py has the same for many members, and the tests hold the two equal.
 
-import math
+These go through the methods that a subclass in rllab's style may have overridden.
+"""
+
+import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rlframe.core import trees
-from rlframe.core.checks import MAX_ACTION, Array
-from rlframe.engine import numbers, order
-from rlframe.engine.plan import Plan
+from rlframe.core.aliases import Action, Observation, Terms
+from rlframe.core.checks import Array, finite_array
+from rlframe.core.trees import Info
+from rlframe.engine import divergence, numbers
 from rlframe.env.base import Step
-from rlframe.physics.simulation import Simulation
+from rlframe.physics.protocol import Divergence, Physics
+
+Task: TypeAlias = Any
+"""A `MujocoEnv`, whose module imports this one."""
+
+Known: TypeAlias = dict[str, object]
+"""The `per_member` attributes as they were before the latest hook."""
 
 
-class Single:
-    """An `order.Cast`. It goes through the methods that a subclass in rllab's style may have overridden."""
-
-    __slots__ = ("_known", "physics", "plan", "task")
-
-    def __init__(self, task: Any, plan: Plan) -> None:
-        self.task, self.plan = task, plan
-        self.physics: Simulation = task._sim
-        if task._number_types:
-            numbers.conform_all(vars(task), task._number_types)
-        self._known = {name: vars(task).get(name) for name in plan.per_member} if plan.per_member else None
-
-    def move(self, action: Any) -> bool | None:
-        task = self.task
-        before = task._divergences
-        if getattr(type(task).forward_dynamics, "is_default", False):
-            self.simulate(action)  # Spares checking the action again.
-        else:
-            task.forward_dynamics(action)
-            self.physics = task._sim
-        return True if task._divergences != before else None
-
-    def simulate(self, action: Any) -> None:
-        """`order.simulate`, with a divergence counted for whichever `step` is running."""
-        if order.simulate(self, action):
-            self.task._divergences += 1
-
-    def controls(self, action: Any) -> Array:
-        data = self.physics.data
-        self.physics.update_constants(self.plan.rules)
-        controls = checked_controls(self.task, self.task.before_physics(data, action), data.ctrl.shape)
-        self.keep()
-        return controls
-
-    def noisy(self, controls: Array) -> Array:
-        return self.task.inject_action_noise(controls)
-
-    def keep(self) -> None:
-        """An assigned array is copied, as a batch would, so that it is no view into `data` or another attribute."""
-        if self._known:
-            attributes, types = vars(self.task), self.task._number_types
-            for name, known in self._known.items():
-                if (value := attributes.get(name)) is known:
-                    continue
-                if types and name in types:
-                    attributes[name] = self._known[name] = numbers.conformed(value, types[name])
-                elif isinstance(value, np.ndarray):
-                    attributes[name] = self._known[name] = value.copy() if value.ndim else value[()]
-
-    @staticmethod
-    def reward(terms: Mapping[Any, Any]) -> tuple[float, dict[str, float]]:
-        numbers, total = {}, 0.0
-        for name, value in terms.items():
-            numbers[name] = value = float(value)
-            total += value  # Not `sum`, which rounds differently from a batch since Python 3.12.
-        numbers.pop(None, None)
-        return total, numbers
-
-    def observation(self) -> Any:
-        return self.task.get_current_obs()
-
-    flags = bool
-
-    @staticmethod
-    def entries(diagnostics: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            name: v if type(v) is np.float64 else trees.map_leaves(_own_value, v) for name, v in diagnostics.items()
-        }
-
-    def starts(self, init_state: Array | None, keywords: Mapping[str, Any]) -> tuple[Array, Array]:
-        self.physics.update_constants(self.plan.rules)  # The model may have been edited since the last step.
-        return order.begin_episode(self, init_state, keywords)
-
-    def place(self, qpos: Array, qvel: Array) -> None:
-        if getattr(self.task.set_state, "is_default", False):
-            self.task._sim.restart(qpos, qvel, self.plan.rules)  # Spares checking them again.
-        else:
-            self.task.set_state(qpos, qvel)
-
-
-def plain_step(task: Any, plan: Plan, action: Array) -> Step:
-    """`order.step` for a task that `is_plain`, without the calls that would do nothing. A test holds the two equal."""
-    sim = task._sim
-    data = sim.data
-    if action.shape != sim.controls_shape() or not math.hypot(*action.tolist()) < MAX_ACTION:
-        task._checked_action(action)  # It raises.
-    if not plan.is_ours:
-        action = action.copy()
-    if plan.notes_position:
-        order.note_position(task, data)
-    if divergence := sim.advance(action, task.frame_skip, plan.rules):
-        task._divergences += 1
-        order.recover(Single(task, plan), divergence)
-    reward, terms = Single.reward(task.reward_terms(data, action))
-    observation, done = task.get_current_obs(), bool(task.is_done(data))
-    info = order.with_diagnostics(terms, Single.entries(task.diagnostics(data))) if plan.diagnostics else terms
+def step(task: Task, action: Action) -> Step:
+    """Apply a checked `action`, which the hooks may keep."""
+    declared, divergences = task._declared, task._divergences
+    known = noted(task) if declared.per_member else {}
+    if hasattr(type(task).forward_dynamics, "is_default"):
+        simulate(task, action, known)  # Spares checking the action again.
+    else:
+        task.forward_dynamics(action)
+    data, reward, terms = task._sim.data, 0.0, {}
+    for name, value in task.reward_terms(data, action).items():
+        terms[name] = value = float(value)
+        reward += value  # Not `sum`, which rounds differently from a batch since Python 3.12.
+    terms.pop(None, None)
+    if known:
+        keep(task, known)
+    if declared.after_reward:
+        task.after_reward(data, action)
+        keep(task, known)
+    observation = task.get_current_obs()
+    if known:
+        keep(task, known)
+    done = bool(task.is_done(data))
+    if known:
+        keep(task, known)
+    info = with_diagnostics(terms, entries(task.diagnostics(data))) if declared.diagnostics else terms
+    if known:
+        keep(task, known)
     result = tuple.__new__(Step, (observation, reward, done, info))
-    return order.ended(result, True, terms) if divergence else result
+    return result if task._divergences == divergences else divergence.ended(result, True, terms)
 
 
-def checked_controls(task: object, controls: Any, shape: tuple[int, ...]) -> Array:
+def simulate(task: Task, action: Action, known: Known) -> None:
+    """Run `before_physics` and the physics. If that diverges, put the state back."""
+    declared, sim, controls = task._declared, task._sim, action
+    if declared.before_physics:
+        sim.update_constants(declared.rules)
+        controls = checked_controls(task, task.before_physics(sim.data, trees.snapshot(action)), sim.controls_shape())
+        keep(task, known)
+    if declared.notes_position:
+        note_position(task, sim.data)
+    if diverged := sim.advance(task.inject_action_noise(controls), task.frame_skip, declared.rules):
+        recover(task, diverged)
+
+
+def recover(task: Task, diverged: Divergence) -> None:
+    """Restart the physics after a divergence, and count it for whichever `step` is running."""
+    task._divergences += 1
+    task._sim.restart(*divergence.safe_start(diverged, task.init_qpos, task.init_qvel), task._declared.rules)
+
+
+def reset(task: Task, init_state: Array | None, keywords: Mapping[str, object]) -> Observation:
+    """Start an episode, and return its first observation."""
+    rules, known = task._declared.rules, noted(task)
+    task._sim.update_constants(rules)  # The model may have been edited since the last step.
+    qpos, qvel = begin_episode(task, init_state, keywords, known)
+    if hasattr(task.set_state, "is_default"):
+        task._sim.restart(qpos, qvel, rules)  # Spares checking them again.
+    else:
+        task.set_state(qpos, qvel)
+    observation = task.get_current_obs()
+    keep(task, known)
+    return observation
+
+
+def begin_episode(
+    task: Task, init_state: Array | None, keywords: Mapping[str, object], known: Known
+) -> tuple[Array, Array]:
+    """The part of a reset that runs for one member at a time. Returns the `(qpos, qvel)` to start from."""
+    if task._declared.new_episode:
+        task.new_episode(task.rng)
+    for name, value in keywords.items():
+        setattr(task, name, copy.copy(value))
+    keep(task, known)
+    sim = task._sim
+    nq, nv = sim.model.nq, sim.model.nv
+    if init_state is not None:
+        return init_state[:nq], init_state[nq:]
+    if not hasattr(task.initial_state, "is_default"):
+        sim.update_constants(task._declared.rules)  # It may read them.
+    qpos, qvel = task.initial_state(task.rng)
+    keep(task, known)
+    return finite_array("qpos", qpos, (nq,)).copy(), finite_array("qvel", qvel, (nv,)).copy()
+
+
+def noted(task: Task) -> Known:
+    """The `per_member` attributes, with their proper types, for `keep`."""
+    if task._number_types:
+        numbers.conform_all(task.__dict__, task._number_types)
+    return {name: task.__dict__.get(name) for name in task._declared.per_member}
+
+
+def keep(task: Task, known: Known) -> None:
+    """Copy the arrays that a hook has assigned, as a batch would, so that none is a view into `data` or another."""
+    attributes, types = task.__dict__, task._number_types
+    for name, before in known.items():
+        if (value := attributes.get(name)) is before:
+            continue
+        if types and name in types:
+            attributes[name] = known[name] = numbers.conformed(value, types[name])
+        elif isinstance(value, np.ndarray):
+            attributes[name] = known[name] = _own_value(value)
+
+
+def note_position(task: Task, data: Physics) -> None:
+    """Keep the task's position from just before the physics, for the hooks of this step."""
+    position = task.position(data)
+    task._last_position = position if type(position) is np.float64 else position.copy()
+
+
+def entries(diagnostics: Terms) -> Info:
+    """What `diagnostics` gave, as values of the caller's own."""
+    info = dict(diagnostics)
+    for name, value in info.items():
+        if type(value) is np.ndarray:
+            info[name] = _own_value(value)
+        elif type(value) is not np.float64:
+            info[name] = trees.map_leaves(_own_value, value)
+    return info
+
+
+def with_diagnostics(terms: Info, diagnostics: Info) -> Info:
+    """A step's `info`."""
+    if len(info := terms | diagnostics) < len(terms) + len(diagnostics):
+        raise ValueError(f"diagnostics and reward_terms both give {sorted(terms.keys() & diagnostics.keys())}")
+    return info
+
+
+def checked_controls(task: object, controls: object, shape: tuple[int, ...]) -> Array:
     """What `before_physics` has returned, as an array of `shape`."""
     found = np.asarray(controls)
     if found.dtype.kind not in "biuf" or found.shape not in (shape, shape[-1:]):
@@ -123,5 +160,5 @@ def checked_controls(task: object, controls: Any, shape: tuple[int, ...]) -> Arr
     return np.array(found if found.shape == shape else np.broadcast_to(found, shape), np.float64)
 
 
-def _own_value(value: Any) -> Any:
+def _own_value(value: object) -> object:
     return (value.copy() if value.ndim else value[()]) if isinstance(value, np.ndarray) else value

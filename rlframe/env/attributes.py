@@ -26,6 +26,12 @@ def layers(env: object) -> list[Any]:
     return found
 
 
+def all_layers(env: object) -> list[Any]:
+    """The `layers`, followed by those of another library that the innermost stands for."""
+    stack = layers(env)
+    return stack + stack[-1]._foreign_layers() if hasattr(type(stack[-1]), "_foreign_layers") else stack
+
+
 def defines(layer: object, name: str) -> bool:
     """Whether `layer` or its class has `name`. What it only forwards does not count."""
     return name in getattr(layer, "__dict__", ()) or hasattr(type(layer), name)
@@ -35,9 +41,7 @@ def holder(env: object, name: str) -> Any:
     """The outermost layer of `env` that has the first part of `name`, or None."""
     if not isinstance(name, str):
         raise TypeError(f"name must be a string, got {name!r}")
-    first, stack = name.partition(".")[0], layers(env)
-    if hasattr(type(stack[-1]), "_foreign_layers"):
-        stack += stack[-1]._foreign_layers()
+    first, stack = name.partition(".")[0], all_layers(env)
     for layer in stack:
         if defines(layer, first):
             return layer

@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import mujoco
 import xxhash
@@ -18,7 +19,7 @@ from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.physics.markup import MAX_XML_BYTES, elements, read_text
 from rlframe.physics.references import FOLDER_OPTIONS, Document, Reference, Tree
 
-__all__ = ["MAX_XML_BYTES", "ModelSource", "elements", "read_model", "read_text", "reading_once"]
+__all__ = ["MAX_XML_BYTES", "ModelSource", "elements", "read_model", "read_text", "reading_once", "remembered"]
 
 MAX_MODEL_BYTES = 1 << 30  # All files of a model.
 FILE_CLOCK_NANOSECONDS = 20_000_000
@@ -56,12 +57,13 @@ class ModelSource:
             return mujoco.MjModel.from_xml_string(self.xml, vfs=vfs)
 
 
-_remembered = contextvars.ContextVar[dict[object, tuple[ModelSource, dict[Path, int]]] | None]("models", default=None)
+remembered = contextvars.ContextVar[dict[object, Any] | None]("models", default=None)
+"""Inside `reading_once`, what has been read or compiled so far."""
 
 
 def read_model(path: Path, text: str | None = None, assets: Mapping[str, bytes] | None = None) -> ModelSource:
     """The model in the file `path`, or the model `text` as if it stood there. `assets` take the place of files."""
-    known, key = _remembered.get(), (path.absolute(), text)
+    known, key = remembered.get(), (path.absolute(), text)
     if known is not None and key in known and all(_stamp(file) == stamp for file, stamp in known[key][1].items()):
         return known[key][0]
     bundle, settled = _Bundle(path, assets or {}), time.time_ns() - FILE_CLOCK_NANOSECONDS
@@ -103,11 +105,11 @@ def _refusal(source: ModelSource) -> str:
 @contextlib.contextmanager
 def reading_once() -> Iterator[None]:
     """In the block, a model is read again only if one of its files has changed."""
-    token = _remembered.set({})
+    token = remembered.set(remembered.get() or {})
     try:
         yield
     finally:
-        _remembered.reset(token)
+        remembered.reset(token)
 
 
 class _Bundle:

@@ -3,21 +3,34 @@
 A binary MjModel would be larger, and would not load in MuJoCo's next release.
 """
 
+import contextlib
+import contextvars
+import copy
 import functools
 import operator
 import re
 import threading
 import warnings
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import TypeAlias
 
 import mujoco
 import numpy as np
 
-from rlframe.physics import layout
+from rlframe.physics import snapshots
 from rlframe.physics.callbacks import callbacks_suspended
+from rlframe.physics.internals import CONSTANT_INPUTS, CONSTANT_OUTPUTS
 from rlframe.physics.mjcf import ModelSource
+from rlframe.physics.snapshots import ModelSnapshot, set_field
+from rlframe.physics.snapshots import field_names as field_names
 
+Edits: TypeAlias = dict[str, np.ndarray | float]
+"""Values for some of a model's `field_names`."""
+
+PURE_CONSTANTS = CONSTANT_OUTPUTS - CONSTANT_INPUTS
+"""The fields that `mj_setConst` writes and does not read."""
+
+_spares = contextvars.ContextVar[dict[ModelSource, mujoco.MjModel] | None]("spares", default=None)
 _scratch = threading.local()
 
 
@@ -29,24 +42,43 @@ def make_data(model: mujoco.MjModel) -> mujoco.MjData:
 
 def scratch_data(model: mujoco.MjModel) -> mujoco.MjData:
     """A spare MjData that fits `model`, for use until this thread's next call. Making one takes half a millisecond."""
-    if model.nplugin or getattr(_scratch, "layout", None) is not layout.spans(model):
-        _scratch.layout, _scratch.data = layout.spans(model), make_data(model)
+    fields = snapshots.fields_of(model)
+    if model.nplugin or getattr(_scratch, "fields", None) is not fields:
+        _scratch.fields, _scratch.data = fields, make_data(model)
     return _scratch.data
 
 
-def empty_model() -> mujoco.MjModel:
-    """A model of nothing, from which to learn the names of fields."""
-    with callbacks_suspended():
-        return mujoco.MjModel.from_xml_string("<mujoco/>")
-
-
-def compile_model(source: ModelSource) -> Any:
+def compile_model(source: ModelSource) -> mujoco.MjModel:
     """A model of the caller's own."""
-    return layout.own_copy(pristine(source))
+    spare = (_spares.get() or {}).pop(source, None)
+    if spare is None:
+        return copy.copy(pristine(source))
+    pristine_snapshot(source).restore(spare)
+    return spare
+
+
+@contextlib.contextmanager
+def recycling() -> Iterator[dict[ModelSource, mujoco.MjModel]]:
+    """In the block, `compile_model` takes over a model that has been put into the dict, under its source.
+
+    That spares copying the assets. The caller must find out for itself whether anything has edited those.
+    """
+    spares: dict[ModelSource, mujoco.MjModel] = {}
+    token = _spares.set(spares)
+    try:
+        yield spares
+    finally:
+        _spares.reset(token)
 
 
 @functools.lru_cache(maxsize=16)
-def pristine(source: ModelSource) -> Any:
+def pristine_snapshot(source: ModelSource) -> ModelSnapshot:
+    """That of the model as its source gives it."""
+    return ModelSnapshot(pristine(source))
+
+
+@functools.lru_cache(maxsize=16)
+def pristine(source: ModelSource) -> mujoco.MjModel:
     """The model as its source gives it. It is shared: do not change it."""
     _keep_log_out_of_working_folder()
     try:
@@ -64,37 +96,34 @@ def _keep_log_out_of_working_folder() -> None:
         config.set()
 
 
-def custom_numeric(model: Any, name: str) -> np.ndarray | None:
+def custom_numeric(model: mujoco.MjModel, name: str) -> np.ndarray | None:
     index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name)
     return None if index < 0 else model.numeric(index).data.copy()
 
 
-@functools.cache
-def field_names() -> tuple[str, ...]:
-    """Every field of a model that can be edited, with dots for those in `opt`, `stat` and `vis`."""
-    model = empty_model()
-    names = [name for name in dir(model) if isinstance(getattr(model, name), np.ndarray) or name.startswith("flg_")]
-    names += layout.struct_fields()
-    return tuple(name for name in names if name[0] != "_")
+def edits_of(model: mujoco.MjModel, source: ModelSource) -> Edits:
+    """The fields in which `model` differs from what `source` gives. Raises ValueError if they differ in structure."""
+    return find_edits(model, pristine(source), pristine_snapshot(source))
 
 
-def find_edits(model: Any, original: Any) -> dict[str, Any]:
-    """The fields in which `model` differs from `original`. Raises ValueError if they differ in structure."""
-    if layout.are_identical(model, original):
-        return {}
-    edits = {}
+def find_edits(model: mujoco.MjModel, original: mujoco.MjModel, snapshot: ModelSnapshot | None = None) -> Edits:
+    """The same for any `original`. Its `snapshot` saves time."""
     if model.names != original.names:
         raise ValueError("its elements have other names")
-    for name in field_names():
-        now, before = (np.asarray(operator.attrgetter(name)(each)) for each in (model, original))
-        if now.shape != before.shape:
-            raise ValueError(f"its {name} has another shape")
-        if now.tobytes() != before.tobytes():
-            edits[name] = now.copy() if now.ndim else now.item()
-    return edits
+    changed = (snapshot or ModelSnapshot(original)).changed(model)
+    if changed == ["structure"]:  # Some sizes, such as that of the files' names, belong to no field.
+        changed = [name for name in field_names() if _differs(name, model, original)]
+    return {name: copy.copy(operator.attrgetter(name)(model)) for name in changed}
 
 
-def apply_edits(model: Any, edits: dict[str, Any]) -> None:
+def _differs(name: str, model: mujoco.MjModel, original: mujoco.MjModel) -> bool:
+    now, before = (np.asarray(operator.attrgetter(name)(each)) for each in (model, original))
+    if now.shape != before.shape:
+        raise ValueError(f"its {name} has another shape")
+    return now.tobytes() != before.tobytes()
+
+
+def apply_edits(model: mujoco.MjModel, edits: Edits) -> None:
     for name, value in edits.items():
         try:
             set_field(model, name, value)
@@ -102,19 +131,9 @@ def apply_edits(model: Any, edits: dict[str, Any]) -> None:
             warnings.warn(f"The saved edit of model.{name} does not fit this MuJoCo, and is left out.", stacklevel=2)
 
 
-def set_field(model: mujoco.MjModel, name: str, value: Any) -> None:
-    """Write one of the `field_names`."""
-    struct, _, field = name.rpartition(".")
-    owner = operator.attrgetter(struct)(model) if struct else model
-    if np.ndim(value):
-        getattr(owner, field)[: len(value)] = value  # A batch's model may have more sensors.
-    else:
-        setattr(owner, field, value)
-
-
 def constant_inputs(fields: Collection[str]) -> tuple[str, ...]:
     """Those of `fields` from which `mj_setConst` derives others."""
-    return tuple(name for name in fields if name in mujoco.MjModel._setconst_inputs or name.startswith("opt."))
+    return tuple(name for name in fields if name in CONSTANT_INPUTS or name.startswith("opt."))
 
 
 def following_from(fields: Collection[str]) -> set[str]:
@@ -126,18 +145,9 @@ def following_from(fields: Collection[str]) -> set[str]:
         *(name.partition("_")[0] for name in inputs),
         *(["eq"] if {"body_pos", "body_quat", "qpos0"} & {*inputs} else []),
     )
-    rewritten = [name for name in mujoco.MjModel._setconst_outputs if name.startswith(kinds) and name != "geom_size"]
-    return (
-        {*fields, *rewritten, *pure_constants(), *(name for name in field_names() if name.startswith("stat."))}
-        if inputs
-        else set(fields)
-    )
-
-
-@functools.cache
-def pure_constants() -> frozenset[str]:
-    """The fields that `mj_setConst` writes and does not read."""
-    return frozenset(mujoco.MjModel._setconst_outputs) - frozenset(mujoco.MjModel._setconst_inputs)
+    rewritten = [name for name in CONSTANT_OUTPUTS if name.startswith(kinds) and name != "geom_size"]
+    statistics = [name for name in field_names() if name.startswith("stat.")]
+    return {*fields, *rewritten, *PURE_CONSTANTS, *statistics} if inputs else set(fields)
 
 
 def keyframe_fields(model: mujoco.MjModel, key: int) -> dict[str, np.ndarray]:

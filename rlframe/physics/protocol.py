@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any, NamedTuple, Protocol
 
-from rlframe.core.aliases import Numbers
+from rlframe.core.aliases import Bools, Numbers
 from rlframe.core.checks import Array
 
 MAX_SANE = 1e6  # A position or velocity beyond this has diverged. MuJoCo itself lets far larger ones pass.
@@ -61,26 +61,17 @@ class Rules:
 class Divergence(NamedTuple):
     """Which simulations have diverged in a step, and the state of all from before it."""
 
-    mask: Any
+    mask: Bools
     qpos: Array
     qvel: Array
 
 
-class Simulator(Protocol):
-    """Steps one simulation (simulation.py), or some rows of many (native.py), whose arrays have a leading axis."""
-
-    @property
-    def data(self) -> Physics: ...
-
-    def advance(self, controls: Array, substeps: int, rules: Rules) -> Divergence | None:
-        """Apply `controls` for `substeps` steps. Simulations that diverge must then be restarted."""
-
-    def restart(self, qpos: Array, qvel: Array, rules: Rules, only: Any = None) -> None:
-        """Start afresh from this state, at time zero and with a cold solver: all, or those in the mask `only`."""
-
-
 class NotNative(ValueError):
     """A native batch cannot run this class or model exactly. The message names the cause and the cure."""
+
+
+class MembersDiffer(NotNative):
+    """The members differ, or would, in something that a native batch keeps only once."""
 
 
 def is_sane(qpos: Array, qvel: Array) -> bool:

@@ -1,32 +1,43 @@
 """What hooks see in a native batch: the fields of `data` and `model`, with one row for each member that takes part."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import mujoco
 import numpy as np
 from mujoco import batch
 
 from rlframe.core.checks import Array
-from rlframe.physics import models, savers
+from rlframe.physics import savers
 from rlframe.physics.protocol import NotNative
+from rlframe.physics.simulation import Simulation
 from rlframe.physics.state import ROW_FIELDS
-
-if TYPE_CHECKING:
-    from rlframe.physics.native import NativePhysics
 
 _ELEMENTS = ("body", "joint", "jnt", "geom", "site", "camera", "cam", "tendon", "actuator", "sensor", "light")
 _MODEL_ELEMENTS = (*_ELEMENTS, "equality", "eq", "pair", "material", "mat", "numeric", "hfield", "mesh")
 
 
+class Source(Protocol):
+    """Where the rows come from."""
+
+    sim: Simulation
+    places: dict[tuple[int, int], tuple[str, int] | None]  # A cache of where named elements lie in their fields.
+
+    def data_field(self, name: str) -> Array:
+        """A field of `data`, with a row for every member."""
+
+    def model_field(self, name: str) -> Array | None:
+        """A field of the model likewise, or None if all members share it."""
+
+
 class _Fields:
     """Fields are fetched on first use. Those that may be written are copies, which `written` lists."""
 
-    _physics: "NativePhysics"
+    _physics: Source
     _ids: Array | None
     written: dict[str, Array] | None
 
-    def __init__(self, physics: "NativePhysics", ids: Array | None, *, writable: bool = False) -> None:
+    def __init__(self, physics: Source, ids: Array | None, *, writable: bool = False) -> None:
         vars(self).update(_physics=physics, _ids=ids, written={} if writable else None)
 
     def _selected(self, name: str, rows: Array, *, may_be_written: bool) -> Array:
@@ -49,7 +60,7 @@ class DataRows(_Fields):
 
     def __getattr__(self, name: str) -> Any:
         if name in batch.DATA_FIELDS:
-            rows = self._physics.field(name)
+            rows = self._physics.data_field(name)
             if name == "eq_active":
                 rows = rows.astype(bool)
             elif rows.ndim == 1 and rows.dtype.kind == "i":  # A count such as `ncon`, which one env has as an int.
@@ -67,10 +78,8 @@ class ModelRows(_Fields):
 
     def __getattr__(self, name: str) -> Any:
         physics = self._physics
-        if name in physics.fields:
-            return self._selected(name, physics.fields[name], may_be_written=True)
-        if physics.rules.constant_inputs and name in models.pure_constants():
-            return self._selected(name, physics.constants(name), may_be_written=False)
+        if (rows := physics.model_field(name)) is not None:
+            return self._selected(name, rows, may_be_written=rows.flags.writeable)
         if name == "opt":
             return _Options(self, physics.sim.model.opt)
         if name in _MODEL_ELEMENTS:
@@ -88,11 +97,11 @@ class _Options:
         vars(self).update(_model=model, _shared=shared)
 
     def __getattr__(self, name: str) -> Any:
-        varies = f"opt.{name}" in self._model._physics.fields
+        varies = self._model._physics.model_field(f"opt.{name}") is not None
         return getattr(self._model, f"opt.{name}") if varies else getattr(self._shared, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if f"opt.{name}" not in self._model._physics.fields:
+        if self._model._physics.model_field(f"opt.{name}") is None:
             raise NotNative(f"a hook changes model.opt.{name}. List it in per_member_model")
         setattr(self._model, f"opt.{name}", value)
 

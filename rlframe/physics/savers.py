@@ -1,7 +1,6 @@
 """Saving MuJoCo's objects wherever they lie: data, views of fields, named elements, and users' renderers."""
 
 import operator
-import re
 import weakref
 from typing import Any
 
@@ -9,11 +8,10 @@ import mujoco
 import numpy as np
 
 from rlframe.physics import models, state
+from rlframe.physics.internals import NAMED_VIEW, NAMED_VIEWS
 from rlframe.serializable import table
 from rlframe.serializable.table import Reduction, View, saves
 
-_NAMED_VIEW = re.compile(r"_Mj(Model|Data)(\w+)Views")
-_NAMED_VIEWS = [f"mujoco.{name}" for name in dir(mujoco._structs) if _NAMED_VIEW.fullmatch(name)]
 _COUNT_OF = {
     "joint": "njnt",
     "camera": "ncam",
@@ -65,7 +63,7 @@ def origin_of(value: object) -> tuple[object, str | None]:
         return owner, place[0] if place else None
     if isinstance(value, mujoco.MjModel | mujoco.MjData):
         return value, None
-    is_part = isinstance(value, mujoco.MjOption) or _NAMED_VIEW.fullmatch(type(value).__name__)
+    is_part = isinstance(value, mujoco.MjOption) or NAMED_VIEW.fullmatch(type(value).__name__)
     return (_holder_of(value) if is_part else None), None
 
 
@@ -100,11 +98,11 @@ def _reduce_struct(struct: Any) -> Reduction | None:
     return (getattr, (owner, name)) if owner is not None and getattr(owner, name) is struct else None
 
 
-@saves(*_NAMED_VIEWS)
+@saves(*(f"mujoco.{name}" for name in NAMED_VIEWS))
 def _reduce_element(element: Any) -> Reduction | None:
     """For `data.body("torso")` and its like."""
     owner = _holder_of(element)
-    kind = _NAMED_VIEW.sub(r"\2", type(element).__name__).lower()
+    kind = NAMED_VIEW.sub(r"\2", type(element).__name__).lower()
     return None if owner is None else (saved_element, (owner, kind, element.id))
 
 

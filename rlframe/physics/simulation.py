@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -11,9 +11,10 @@ import numpy as np
 
 from rlframe.physics import models, savers, state
 from rlframe.physics.callbacks import callbacks_suspended
+from rlframe.physics.internals import unprofiled
 from rlframe.physics.mjcf import ModelSource
-from rlframe.physics.profiler import unprofiled
 from rlframe.physics.protocol import Divergence, Rules, is_sane
+from rlframe.physics.snapshots import set_field
 from rlframe.rendering.scene import Ball, Renderer
 from rlframe.serializable import SaveError, Serializable, lend
 from rlframe.serializable.table import Reduction, saves
@@ -24,7 +25,7 @@ _TELLING_FIELDS = ("xpos", "xquat", "geom_xpos", "site_xpos", "cvel", "qacc", "c
 
 
 class Simulation(Serializable):
-    """`source` compiled: the `Simulator` of one env. Pickles as the source, the edited model fields and the state."""
+    """`source` compiled: the physics of one env. Pickles as the source, the edited model fields and the state."""
 
     _transient = ("_renderer", "_arrays", "_constants_for", "_ranges")
     _ranges: tuple[Any, ...] = (None,)
@@ -52,12 +53,13 @@ class Simulation(Serializable):
         savers.track(part)
 
     def advance(self, controls: np.ndarray, substeps: int, rules: Rules) -> Divergence | None:
+        """Apply `controls` for `substeps` steps. If the simulation diverges, it must then be restarted."""
         model, data = self.model, self.data
         _, qpos, qvel, ctrl, warnings = self._arrays if self._arrays[0] is data else self._look_up_arrays()
         if rules.constant_inputs:
             self.update_constants(rules)
         before = qpos.tobytes(), qvel.tobytes()
-        ctrl[:] = controls
+        ctrl[...] = controls
         with unprofiled:
             if rules.has_dynamics:
                 mujoco.mj_step(model, data, substeps)
@@ -69,7 +71,8 @@ class Simulation(Serializable):
             mujoco.mj_subtreeVel(model, data)
         return None
 
-    def restart(self, qpos: np.ndarray, qvel: np.ndarray, rules: Rules, only: object = None) -> None:
+    def restart(self, qpos: np.ndarray, qvel: np.ndarray, rules: Rules) -> None:
+        """Start afresh from this state, at time zero and with a cold solver."""
         model, data = self.model, self.data
         self.update_constants(rules)
         mujoco.mj_resetData(model, data)
@@ -118,14 +121,15 @@ class Simulation(Serializable):
         self._arrays = data, data.qpos, data.qvel, data.ctrl, data.warning.number[INSTABILITY_WARNINGS]
         return self._arrays
 
-    def field(self, name: str) -> Any:
-        """One of the model's `field_names`."""
-        return operator.attrgetter(name)(self.model)
+    def fields(self, names: Iterable[str]) -> dict[str, np.ndarray]:
+        """Copies of some of the model's `field_names`."""
+        return {name: np.array(operator.attrgetter(name)(self.model)) for name in names}
 
-    def set_fields(self, values: dict[str, np.ndarray]) -> None:
-        """Write fields of the model."""
+    def set_fields(self, values: Mapping[str, np.ndarray]) -> None:
+        """Write fields of the model. Its constants count as out of date."""
         for name, value in values.items():
-            models.set_field(self.model, name, value)
+            set_field(self.model, name, value)
+        vars(self)["_constants_for"] = None
 
     def update_constants(self, rules: Rules) -> None:
         """Derive the model's constants again if a field that they follow from has changed. `data` stays as it is."""
@@ -138,7 +142,7 @@ class Simulation(Serializable):
             self._constants_for = self._constant_inputs(rules)
 
     def _constant_inputs(self, rules: Rules) -> list[bytes]:
-        return [np.asarray(self.field(name)).tobytes() for name in rules.constant_inputs]
+        return [value.tobytes() for value in self.fields(rules.constant_inputs).values()]
 
     def draw(
         self, width: int, height: int, camera: Any, flags: Mapping[int, bool] | None = None, balls: Sequence[Ball] = ()
@@ -160,7 +164,7 @@ class Simulation(Serializable):
 
     def _reduce_model(self) -> Reduction:
         try:
-            return saved_model, (self.source, models.find_edits(self.model, models.pristine(self.source)))
+            return saved_model, (self.source, models.edits_of(self.model, self.source))
         except ValueError as error:
             raise SaveError(
                 f"the env's model is not the one compiled from {self.source.name} ({error}). "
@@ -168,7 +172,7 @@ class Simulation(Serializable):
             ) from None
 
 
-def saved_model(source: ModelSource, edits: dict[str, Any]) -> Any:
+def saved_model(source: ModelSource, edits: models.Edits) -> mujoco.MjModel:
     model = models.compile_model(source)
     models.apply_edits(model, edits)
     return model

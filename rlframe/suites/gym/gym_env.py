@@ -253,7 +253,7 @@ class GymEnv(Env):
             self._check_replay()
         make, args, state, *rest = super().__reduce_ex__(protocol)
         fingerprints = {name: lasting_fingerprint(value) for name, value in self._foreign_attributes().items()}
-        return make, args, {**state, "_fingerprints": fingerprints}, *rest
+        return make, args, state | {"_fingerprints": fingerprints}, *rest
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         saved = state.pop("_fingerprints", {})

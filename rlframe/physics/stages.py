@@ -26,25 +26,25 @@ _SENSORS_OFF = int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
 _OUTSIDE_THE_STATE = {"sleep": mujoco.mjtEnableBit.mjENBL_SLEEP, "ipc": mujoco.mjtEnableBit.mjENBL_IPC}
 
 
-class Demands(NamedTuple):
+class Setup(NamedTuple):
     """How a batch is set up."""
 
     sensors: str  # Added to the model, to have fields filled.
-    finished: frozenset[str]  # The fields that no sensor can fill. They are computed afterwards, member by member.
+    afterwards: frozenset[str]  # The fields that no sensor can fill. They are computed after each call.
     persistent: bool
     stage: int
 
 
-def demands_of(sim: Simulation, rules: Rules, reads: Set[str]) -> Demands:
+def setup_for(sim: Simulation, rules: Rules, reads: Set[str]) -> Setup:
     """What it takes to have the fields `reads` as one simulation would."""
     model = sim.model
     can_add_sensors = rules.refreshes and sim.source.is_mjcf and not model.opt.disableflags & _SENSORS_OFF
     sensors = "".join(sensor for sensor, fields in _TRIGGERS.items() if fields & reads and can_add_sensors)
-    finished = frozenset() if can_add_sensors else (MOMENTA | FORCES) & reads
+    afterwards = frozenset() if can_add_sensors else (MOMENTA | FORCES) & reads
     # Keeping each simulation's MjData lets a step reuse the stages computed for the observation. RK4 cannot.
     continues = rules.refreshes and model.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4
     stage = max((_stage_of(model, name) for name in reads), default=NONE)
-    return Demands(sensors, finished, bool(continues or finished or model.nplugin), stage)
+    return Setup(sensors, afterwards, bool(continues or afterwards or model.nplugin), stage)
 
 
 def _stage_of(model: mujoco.MjModel, field: str) -> int:
@@ -53,17 +53,17 @@ def _stage_of(model: mujoco.MjModel, field: str) -> int:
     return VELOCITY if field.startswith(_EARLY) else ACCELERATION
 
 
-def batch_for(sim: Simulation, rules: Rules, demands: Demands, n: int, threads: int) -> mujoco.batch.Batch:
+def batch_for(sim: Simulation, rules: Rules, setup: Setup, n: int, threads: int) -> mujoco.batch.Batch:
     """A batch that gives the same results as `n` simulations of `sim`'s model."""
     model = sim.model
-    if demands.sensors:
-        model = models.compile_model(sim.source.extended(f"<sensor>{demands.sensors}</sensor>"))
-        models.apply_edits(model, models.find_edits(sim.model, models.pristine(sim.source)))
+    if setup.sensors:
+        model = models.compile_model(sim.source.extended(f"<sensor>{setup.sensors}</sensor>"))
+        models.apply_edits(model, models.edits_of(sim.model, sim.source))
     flags = model.opt.disableflags
     try:
         if not (model.npair or model.nflex or model.geom_contype.any() or rules.varying):
             model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)  # Nothing can collide, so do not look.
-        return mujoco.batch.Batch(model, n, threads, demands.persistent)  # It takes a copy of the model.
+        return mujoco.batch.Batch(model, n, threads, setup.persistent)  # It takes a copy of the model.
     finally:
         model.opt.disableflags = flags
 

@@ -18,17 +18,22 @@ from rlframe.batch.serial import SerialMembers
 from rlframe.batch.streams import constructor_streams
 from rlframe.checkpoint.scripts import global_names
 from rlframe.core import annotated
+from rlframe.core.machine import usable_memory
+from rlframe.engine.assembly import state_bytes
 from rlframe.env.base import Env, seed_env
+from rlframe.physics import mjcf
 from rlframe.physics.protocol import NotNative
 from rlframe.serializable.table import ATOMS
 from rlframe.suites.gym import saving
 from rlframe.tasks.registry import NAMED
 
 MIN_SECONDS_FOR_PROCESSES = 1e-3  # Per step of the whole batch. A round trip to the workers costs a fifth of that.
+MAX_MEMBERS = 1_000_000
+MIN_MEMBER_BYTES = 1500  # Beside its physics: mostly its random streams.
 
 
 @dataclasses.dataclass
-class Recipe:
+class MemberFactory:
     """Makes member `index` the same way in any process."""
 
     env_class: Callable[..., Any]
@@ -57,9 +62,11 @@ class Recipe:
             return made if index == start else self.member(index)
 
         if native is not False and self.env_class in NAMED.values():
-            return NativeMembers.alike(start, made.env, self.seeds[start:stop])
+            # These constructors draw nothing, so one env serves for all.
+            return NativeMembers.of(start, [made], 1).reseeded([0] * (stop - start), self.seeds[start:stop], made.env)
         wanted = False if native is None and not is_batched(self.env_class) else native
-        return grouped(member, start, stop, wanted, are_new=True)
+        with mjcf.reading_once():
+            return grouped(member, start, stop, wanted, are_new=True)
 
     def shares_a_generator(self) -> bool:
         """Whether an argument is a random generator, from which all members would draw in turn."""
@@ -87,7 +94,19 @@ def grouped(
         except NotNative:
             if native:
                 raise
-    return SerialMembers.of(start, map(member, range(start, stop)))
+    return SerialMembers.of(start, map(member, range(start, stop)), stop - start)
+
+
+def check_size(n: int, env: object | None = None) -> None:
+    """Refuse a number of members that is beyond the limit, or whose states, if like that of `env`, cannot fit."""
+    if n > MAX_MEMBERS:
+        raise ValueError(f"n must be at most {MAX_MEMBERS:,}, got {n:,}")
+    least = MIN_MEMBER_BYTES + state_bytes(env)
+    if n * least > (memory := usable_memory()):
+        raise ValueError(
+            f"n is too large: {n:,} members need over {n * least / 1e9:.1f} GB, and this process may use "
+            f"{memory / 1e9:.1f} GB"
+        )
 
 
 def member_seeds(seed: int, n: int) -> list[int]:
@@ -107,9 +126,9 @@ def seed_among(env_class: Callable[..., Any], args: tuple[Any, ...], kwargs: dic
     return int(seed) if isinstance(seed, int | np.integer) else None
 
 
-def processes_pay_off(recipe: Recipe, env: Any, workers: int) -> bool:
-    work = len(recipe.seeds) * getattr(env, "step_seconds", Env.step_seconds)
-    return workers > 1 and work >= MIN_SECONDS_FOR_PROCESSES and recipe.is_self_contained()
+def processes_pay_off(factory: MemberFactory, env: Any, workers: int) -> bool:
+    work = len(factory.seeds) * getattr(env, "step_seconds", Env.step_seconds)
+    return workers > 1 and work >= MIN_SECONDS_FOR_PROCESSES and factory.is_self_contained()
 
 
 def _unshared(value: Any) -> Any:

@@ -19,11 +19,10 @@ OPTIONAL_HOOKS = {
     "after_reward": "data, action",
     "diagnostics": "data",
 }
-_CALLED_BY_A_STEP = ("forward_dynamics", "inject_action_noise", "_checked_action")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Plan:
+class Declarations:
     """Which optional hooks a task has, in what its members differ, and what it asks of the physics."""
 
     new_episode: bool
@@ -33,28 +32,21 @@ class Plan:
     notes_position: bool  # The task wants to know where it was before the physics, whatever its hooks are.
     per_member: tuple[str, ...]
     rules: Rules
-    is_plain: bool  # It has no state of its own, and overrides nothing that a step calls.
-    is_ours: bool  # rlframe's own hooks keep the rules of a batch, so nothing need watch them.
+    is_built_in: bool  # All its hooks are rlframe's own, which the tests have tried, so a batch need not.
 
 
-def plan_of(task: Any, base: type, keyframe: int | None) -> Plan:
-    """The plan of `task`, whose class derives from `base`."""
+def declarations_of(task: Any, base: type, keyframe: int | None) -> Declarations:
+    """Those of `task`, whose class derives from `base`."""
     cls, varying = type(task), _names(task.per_member_model)
     if unknown := [name for name in varying if name not in models.field_names()]:
         raise ValueError(f"{cls.__name__}.per_member_model lists {unknown}, which are not fields of a MuJoCo model")
     rules = Rules(cls.has_dynamics, cls.refresh_after_step, varying, models.constant_inputs(varying), keyframe)
-    hooks = {name: _has_hook(task, base, name) for name in OPTIONAL_HOOKS}
-    is_ours = names.is_library_class(cls) and not any(map(callable, vars(task).values()))
-    in_a_step = [hooks["before_physics"], hooks["after_reward"]]
-    overrides = any(inspect.getattr_static(task, name) is not vars(base)[name] for name in _CALLED_BY_A_STEP)
-    is_plain = not (any(in_a_step) or overrides or task.per_member)
-    return Plan(
-        **hooks,
+    return Declarations(
+        **{name: _has_hook(task, base, name) for name in OPTIONAL_HOOKS},
         notes_position=task._position_to_note() is not None,
-        is_plain=is_plain,
         per_member=_names(task.per_member),
         rules=rules,
-        is_ours=is_ours,
+        is_built_in=names.is_library_class(cls) and not any(map(callable, vars(task).values())),
     )
 
 
