@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from rlframe.checkpoint.copying import exact_copy
 from rlframe.core.aliases import AnyEnv
 from rlframe.core.randomness import GLOBAL_GENERATORS
-from rlframe.engine import sameness
+from rlframe.engine import audit, sameness
 from rlframe.engine.assembly import Member
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env import attributes
@@ -68,7 +68,15 @@ def misfit(member: AnyEnv, env: AnyEnv) -> str | None:
         return f"it is a {_names(theirs)}, and the members are {_names(ours)}"
     if sameness.have_other_sources(attributes.layers(member)[-1], attributes.layers(env)[-1]):
         return "its model is not that of the members"
-    return next((f"its {name} is another" for name in SPACES if getattr(member, name) != getattr(env, name)), None)
+    return next((f"its {name} is another" for name in SPACES if _space(member, name) != _space(env, name)), None)
+
+
+def _space(env: AnyEnv, name: str) -> object:
+    """A MujocoEnv works out its space by calling `observe`, which may change it. So a copy does that."""
+    inner = attributes.layers(env)[-1]
+    if isinstance(inner, MujocoEnv) and name not in vars(inner) and audit.is_needed(inner):
+        env = exact_copy(env, _by_id([vars(inner)["_sim"], inner.model, inner.data, *sameness.shared_arguments(inner)]))
+    return getattr(env, name)
 
 
 def _classes(env: AnyEnv) -> list[type]:

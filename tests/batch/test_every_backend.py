@@ -110,6 +110,22 @@ class Pair:
         assert_identical((alone.observation, alone.reward), rl.core.trees.take((reached, rewards), index))
         assert alone.done == dones[index] or info["TimeLimit.truncated"][index]
 
+    def set_env(self):
+        index, members = int(self.rng.integers(N)), self._one_of(None, self.rng.random(N) < 0.5, 0)
+        steps, action = self.rng.integers(3), self._actions()[0]
+
+        def put_back(env):
+            single = env.get_env(index)
+            for _ in range(0 if self.shares_statistics else steps):
+                single.step(action)
+            env.set_env(single, members)
+
+        self._both(put_back)
+
+    def copy_members(self):
+        sources = self.rng.integers(N, size=N)
+        self._both(lambda env: env.copy_members(sources))
+
     def set_backend(self):
         self.batch.set_backend(self._one_of(*self.backends), self._one_of(1, 2))
 
