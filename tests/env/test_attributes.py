@@ -63,10 +63,6 @@ def test_an_env_that_is_saved_by_replay_never_loses_an_assignment():
     env.set_wrapper_attr("wind_power", 20.0)
     loaded = pickled(env)
     assert_identical(loaded.step(0), env.step(0))
-    with pytest.raises(rl.SaveError, match=r"wind_power .* after the next reset"):
-        pickled(env)
-    env.reset()
-    env.step(0)
     assert_identical(play(pickled(env), 5), play(env, 5))
     with pytest.raises(ValueError, match="a save would lose the change"):
         env.set_wrapper_attr("world.gravity", (0, -1))

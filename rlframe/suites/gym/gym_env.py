@@ -19,7 +19,6 @@ from rlframe.env import attributes
 from rlframe.env.base import TRUNCATED, Env, Step
 from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.rendering.video import DEFAULT_FPS
-from rlframe.serializable import SaveError
 from rlframe.spaces import Box
 from rlframe.suites.gym import saving, time_limits
 from rlframe.suites.gym.fingerprint import lasting_fingerprint, matches
@@ -68,7 +67,6 @@ class GymEnv(Env):
     _reset_info: dict[str, Any] | None = None
     _inner_limits: tuple[Any, ...] = ()
     _episode_steps = 0
-    _assigned_in_episode: str | None = None
 
     if not TYPE_CHECKING:  # An editor should show the constructor's arguments, and not these.
 
@@ -150,7 +148,7 @@ class GymEnv(Env):
         options = options.pop("options", None) or options
         observation, info = self.env.reset(seed=self._next_seed, **{"options": options} if options else {})
         self._next_seed, self._reset_info = None, trees.detached(dict(info or {}))
-        self._episode_steps, self._assigned_in_episode = 0, None
+        self._episode_steps = 0
         return self._observed(observation)
 
     def reset_info(self) -> Info:
@@ -224,33 +222,19 @@ class GymEnv(Env):
         return saving.layers(self.env) if "env" in vars(self) else []
 
     def _assign_foreign(self, layer: object, name: str, value: object) -> None:
-        is_replayed = (journal := Journal.of(layer)) is not None and journal.start is not None
-        if journal is not None and "." in name and name.partition(".")[0] in saving.split(layer)[1]:
+        if (journal := Journal.of(layer)) is None:
+            return attributes.assign(layer, name, value)
+        if "." in name and name.partition(".")[0] in saving.split(layer)[1]:
             raise ValueError(
                 f"{name} is in a part of {type(layer).__name__} that cannot be pickled, so a save would lose the "
                 "change. Give it to the env's constructor."
             )
-        attributes.assign(layer, name, value)
-        if is_replayed:
-            self._assigned_in_episode = name
-
-    def _check_replay(self) -> None:
-        """Refuse to write what would not load. A replay knows the attributes only as they were at the reset."""
-        try:
-            saving.copy_gym_env(self.env)
-        except pickle.UnpicklingError:
-            raise SaveError(
-                f"Cannot save {self.env_id} in this episode: it is saved by replaying the episode, and "
-                f"{self._assigned_in_episode} has changed on the way. Save after the next reset(), and assign it just "
-                "before a reset."
-            ) from None
+        return journal.assign(name, value)
 
     def _clone_argument(self, value: Any) -> Any:
         return saving.copy_gym_env(value) if saving.is_gym_env(value) else super()._clone_argument(value)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        if self._assigned_in_episode:
-            self._check_replay()
         make, args, state, *rest = super().__reduce_ex__(protocol)
         fingerprints = {name: lasting_fingerprint(value) for name, value in self._foreign_attributes().items()}
         return make, args, state | {"_fingerprints": fingerprints}, *rest

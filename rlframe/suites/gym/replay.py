@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from rlframe.core.randomness import global_state_kept
+from rlframe.env import attributes
 from rlframe.serializable.table import CONTAINERS
 from rlframe.suites.gym import internals
 from rlframe.suites.gym.fingerprint import fingerprint
+
+ASSIGNMENT = "_rlframe_assignment"  # The key of an entry among the actions that is none.
 
 
 class Journal:
@@ -62,6 +65,12 @@ class Journal:
         self.outcome = fingerprint((self.outcome, *result[:3]))
         return result
 
+    def assign(self, name: str, value: object) -> None:
+        """Assign an attribute of the env, so that a replay does the same at this point of the episode."""
+        attributes.assign(self.env, name, value)
+        if self.start is not None:
+            self.actions.append({ASSIGNMENT: (name, copy.deepcopy(value))})
+
     def episode(self) -> tuple[Any, ...] | None:
         return (self.start, self.reset_arguments, self.actions, self.outcome) if self.resets else None
 
@@ -72,5 +81,8 @@ class Journal:
         with global_state_kept():
             self.reset(**reset_arguments)
             for action in actions:
-                self.step(action)
+                if isinstance(action, dict) and ASSIGNMENT in action:
+                    self.assign(*action[ASSIGNMENT])
+                else:
+                    self.step(action)
         return bool(self.outcome == outcome)
