@@ -22,6 +22,7 @@ from rlframe.core.checks import (
     any_true,
     count,
     member_indices,
+    members_as_given,
     optional_count,
     row_mask,
     source_indices,
@@ -32,6 +33,7 @@ from rlframe.env import attributes, clock, policies
 from rlframe.env.base import SPACES, TRUNCATED, Env, Step, default
 from rlframe.env.protocols import Path, Policy, Summarize
 from rlframe.env.proxy import ProxyEnv
+from rlframe.env.rows import one_each
 from rlframe.physics import mjcf
 from rlframe.serializable import SaveError
 from rlframe.wrappers.time_limit import TimeLimit
@@ -655,20 +657,14 @@ class EnvBatcher(Env):
         super().__setattr__(name, value)
 
 
-def _one_each(name: str, values: Any, n: int) -> list[Any]:
-    if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
-        values = [values] * n
-    if len(values) != n:
-        raise ValueError(f"{name} must have one value for each of the {n} members, got {len(values)}")
-    return [trees.unshared(value) for value in values]
+def _one_each(name: str, values: object, n: int) -> list[Any]:
+    return [trees.unshared(value) for value in one_each(name, values, n)]
 
 
-def _in_given_order(members: Any, n: int) -> tuple[Array, list[int]]:
+def _in_given_order(members: object, n: int) -> tuple[Array, list[int]]:
     """The sorted, distinct numbers of `members`, and the row among those of each member as it was given."""
-    ids = member_indices(members, n)
-    if members is None or isinstance(members, set | frozenset) or np.asarray(members).dtype == bool:
-        return ids, list(range(len(ids)))
-    return ids, ids.searchsorted(np.ravel(members).astype(int) % n).tolist()
+    ids, order = np.unique(members_as_given(members, n), return_inverse=True)
+    return ids, order.tolist()
 
 
 def _checked_name(name: object) -> str:

@@ -13,13 +13,13 @@ from rlframe.batch.errors import blame
 from rlframe.batch.members import Keywords, Member, Members
 from rlframe.batch.streams import Streams, own_streams
 from rlframe.checkpoint.copying import exact_copy
-from rlframe.core import annotated, trees
+from rlframe.core import trees
 from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import Array
 from rlframe.core.trees import Info, Tree
 from rlframe.env import attributes
-from rlframe.env.base import Step, close_env, defined_no_later, seed_env
-from rlframe.env.proxy import ProxyEnv, reset_info
+from rlframe.env.base import Step, close_env, seed_env
+from rlframe.env.proxy import check_reset, reset_info
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class SerialMembers(Members):
         self.put_each([((moving == index).nonzero()[0], self.member(index)) for index in set(moving.tolist()) - {-1}])
 
     def check_reset(self, ids: Array, keywords: Keywords) -> None:
-        self._each(ids, lambda env, row: _check_reset(env, {name: values[row] for name, values in keywords.items()}))
+        self._each(ids, lambda env, row: check_reset(env, {name: values[row] for name, values in keywords.items()}))
 
     def reset(self, ids: Array, keywords: Keywords) -> Tree:
         def reset_one(env: Any, row: int) -> Tree:
@@ -141,22 +141,3 @@ class SerialMembers(Members):
 def _own_physics(value: object) -> object:
     """Members that shared a model or data would step each other."""
     return copy.copy(value) if isinstance(value, mujoco.MjData | mujoco.MjModel) else value
-
-
-def _check_reset(env: Any, keywords: dict[str, object]) -> None:
-    """Raise if `env.reset(**keywords)` is known to. What a user's own `reset` does with them is not known."""
-    if hasattr(type(env), "check_reset") and defined_no_later(type(env), "check_reset", than="reset"):
-        env.check_reset(**keywords)
-        return
-    try:
-        signature = annotated.signature(env.reset, follow_wrapped=False)
-    except ValueError:  # A compiled function need not have one.
-        return
-    try:
-        bound = signature.bind(**keywords)
-    except TypeError as error:
-        raise TypeError(f"{type(env).__name__}.reset cannot take the keywords {list(keywords)}: {error}") from None
-    if isinstance(env, ProxyEnv) and getattr(env.reset, "__module__", "").partition(".")[0] == "rlframe":
-        for name, parameter in signature.parameters.items():
-            if parameter.kind is parameter.VAR_KEYWORD and (passed_on := bound.arguments.get(name)):
-                _check_reset(env.wrapped_env, passed_on)

@@ -22,6 +22,7 @@ from rlframe.engine.declarations import OPTIONAL_HOOKS, Declarations, declaratio
 from rlframe.engine.divergence import BIG as BIG
 from rlframe.engine.member_rng import MemberRng, first_counter, stride
 from rlframe.engine.terms import sum_of_squares
+from rlframe.env import clock
 from rlframe.env.base import Env, Step, cached, default
 from rlframe.physics import models, specs, state
 from rlframe.physics.locate import find_model
@@ -423,6 +424,8 @@ class MujocoEnv(Env):
         sim = self._own_simulation()
         position, velocity = finite_array("qpos", qpos, (sim.model.nq,)), finite_array("qvel", qvel, (sim.model.nv,))
         sim.restart(position.copy(), velocity.copy(), self._declared.rules)
+        if clock.ATTRIBUTE in vars(self):
+            clock.set_age(self, clock.age(self))  # A Sampler then sees that the env has been moved.
 
     def effort(self, action: Array) -> Array:
         """Measure the size of an action, for a control cost.

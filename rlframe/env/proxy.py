@@ -13,7 +13,7 @@ from rlframe.core import annotated
 from rlframe.core.aliases import Action, AnyEnv, AnySeed, Observation, Paths, any_signature
 from rlframe.core.checks import Array, member_indices, row_mask, source_indices
 from rlframe.core.randomness import derive_rng, make_rng, resolve_seed
-from rlframe.env import attributes, clock, member_state, paths
+from rlframe.env import attributes, clock, paths, wrapper_state
 from rlframe.env.attributes import layers as layers
 from rlframe.env.base import Env, Step, cached, close_env, default, defined_no_later, is_written_in, seed_env
 from rlframe.env.protocols import Members, Policy, Summarize
@@ -25,6 +25,7 @@ F = TypeVar("F", bound=Callable[..., object])
 KEPT_ON_WRAPPER = frozenset({"observation_space", "action_space", "spec", "horizon", "rng"})
 ASKED_OF_MEMBERS = frozenset(
     {"rng", "_space_rng", "seed", "reset", "reset_info", "step", "get_current_obs", "render", "draw", "close"}
+    | {"per_member"}
 )
 """What `get_attr`, `set_attr` and `call` never look for in a wrapper, where it would stand for the whole batch."""
 
@@ -193,7 +194,7 @@ class ProxyEnv(Env):
         """Let member `i` go on as member `sources[i]` would have, in the batch inside and in every wrapper."""
         self._require_own("copy_members")
         ids = source_indices(sources, self.nenvs)
-        member_state.warn_of_shared_stream(self)
+        wrapper_state.warn_of_shared_stream(self)
         state = self._state_from_sources(ids)
         with self._all_or_none("copy_members"):
             self._wrapped_env.copy_members(ids)
@@ -205,7 +206,7 @@ class ProxyEnv(Env):
         """Read `name` in the outermost layer that has it, and return a value for each of `members`, by default all."""
         if not self._has_for_members(name):
             return self._wrapped_env.get_attr(name, *() if members is None else (members,))
-        return member_state.get_attr(self, name, members)
+        return wrapper_state.get_attr(self, name, members)
 
     @any_signature
     @batch_method
@@ -220,7 +221,7 @@ class ProxyEnv(Env):
         """
         if not self._has_for_members(name):
             return self._wrapped_env.set_attr(name, values, *() if members is None else (members,))
-        return member_state.set_attr(self, name, values, members)
+        return wrapper_state.set_attr(self, name, values, members)
 
     @any_signature
     @batch_method
@@ -235,7 +236,7 @@ class ProxyEnv(Env):
         """Call the method `name` for some `members`. A wrapper's runs once, and the other members keep their state."""
         if not self._has_for_members(name):
             return self._wrapped_env.call_members(members, name, *args, **kwargs)
-        return member_state.call(self, members, functools.partial(attributes.get(self, name), *args, **kwargs))
+        return wrapper_state.call(self, members, functools.partial(attributes.get(self, name), *args, **kwargs))
 
     def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Observation | None:
         """End the episodes of some members of the batch inside.
@@ -328,18 +329,18 @@ class ProxyEnv(Env):
 
     def _state_with_env(self, env: Any, ids: Array) -> tuple[Any, dict[str, Any]]:
         """What `set_env` passes on, and this layer's attributes once the members `ids` have the state of `env`."""
-        state = member_state.with_env(self, env, ids)
+        state = wrapper_state.with_env(self, env, ids)
         return env._wrapped_env, state
 
     def _state_from_sources(self, sources: Array) -> dict[str, Any]:
         """This layer's attributes after `copy_members(sources)`."""
-        return member_state.from_sources(self, sources)
+        return wrapper_state.from_sources(self, sources)
 
     def _has_for_members(self, name: str) -> bool:
         """Whether `name` is this layer's, and not just forwarded as by every `ProxyEnv`."""
         first, cls = str(name).partition(".")[0], type(self)
         is_own = first in vars(self) or getattr(cls, first, cls) is not getattr(ProxyEnv, first, cls)
-        return (is_own or first in member_state.names(cls)) and first not in ASKED_OF_MEMBERS
+        return (is_own or first in wrapper_state.names(cls)) and first not in ASKED_OF_MEMBERS
 
     @contextlib.contextmanager
     def _all_or_none(self, action: str) -> Iterator[None]:

@@ -9,7 +9,7 @@ from rlframe.core import annotated, trees
 from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array, all_true, any_true
 from rlframe.core.trees import Info as Info
-from rlframe.env import member_state, rows
+from rlframe.env import rows, wrapper_state
 from rlframe.env.base import TRUNCATED, Env, Step, default
 from rlframe.env.proxy import ProxyEnv, RawObservations, batch_method, check_reset, layers
 from rlframe.serializable.arguments import inherited
@@ -135,7 +135,7 @@ class Wrapper(ProxyEnv):
         try:
             self._active = None
             self._start_with_keywords(
-                trees.snapshot(observation) if member_state.names(type(self)) else observation, given
+                trees.snapshot(observation) if wrapper_state.names(type(self)) else observation, given
             )
             if self._n is not None:
                 vars(self).update(self._state())
@@ -191,7 +191,7 @@ class Wrapper(ProxyEnv):
         if active is not None:
             rewards = np.where(active, rewards, rewards.dtype.type(0))
             info.update(rows.zeroed_entries(info, inner_info, active))
-            member_state.restore(self, before or {}, (~active).nonzero()[0])
+            wrapper_state.restore(self, before or {}, (~active).nonzero()[0])
 
         if (ends := self.ends_episode(reached)) is not False and any_true(terminal := self._terminal_rows(ends, info)):
             if any_true(new := terminal > dones) and (first := self._wrapped_env.truncate(new)) is not None:
@@ -279,8 +279,8 @@ class Wrapper(ProxyEnv):
     def _take_keywords(self, keywords: dict[str, Any]) -> dict[str, Any]:
         """Check the `keywords` of a reset that are this layer's, and take out those that no env inside wants too."""
         given = {}
-        for name in keywords.keys() & member_state.names(type(self)):
-            given[name] = member_state.checked_keyword(self, name, keywords[name])
+        for name in keywords.keys() & wrapper_state.names(type(self)):
+            given[name] = wrapper_state.checked_keyword(self, name, keywords[name])
             if not any(_takes_keyword(layer, name) for layer in layers(self._wrapped_env)):
                 del keywords[name]
         return given
@@ -308,7 +308,7 @@ class Wrapper(ProxyEnv):
                 own[name] = rows.taken(value, ids)
             last = None if final is None else self._shown_to_caller(rows.taken(final, ids))
             self._start_with_keywords(rows.taken(first, ids), self._reset_keywords)
-            for name, new in member_state.of(self, ids.shape).items():
+            for name, new in wrapper_state.of(self, ids.shape).items():
                 whole[name] = rows.replaced(whole[name], ids, new) if name in whole else trees.spread(new, ids, self._n)
             own.update(whole, _rows=None)
         except BaseException:  # Not `finally`, which an interrupt could itself cut short.
@@ -353,7 +353,7 @@ class Wrapper(ProxyEnv):
         return self._apart(shown) if self._needs_copies and self._changes_observations() else shown
 
     def _state(self) -> dict[str, Any]:
-        return member_state.of(self, self.leading_shape)
+        return wrapper_state.of(self, self.leading_shape)
 
     def _state_copy(self) -> dict[str, Any]:
         return {name: rows.copied(value) for name, value in self._state().items()}
@@ -362,7 +362,7 @@ class Wrapper(ProxyEnv):
         """`value`, or a copy if it may share memory with a `per_member` attribute."""
         if type(value) is not np.ndarray or value.base is not None:
             return rows.copied(value)
-        for name in member_state.names(type(self)):
+        for name in wrapper_state.names(type(self)):
             kept = self.__dict__.get(name)
             if kept is value or isinstance(kept, dict | tuple):
                 return value.copy()
@@ -373,4 +373,4 @@ def _takes_keyword(layer: Any, name: str) -> bool:
     """Whether the `reset` of `layer` takes `name`. Of a batch's members it is known only whether they have it."""
     if not isinstance(layer, ProxyEnv) and getattr(layer, "nenvs", None) is not None:
         return layer.holds_attribute(name)
-    return name in member_state.names(type(layer)) or name in annotated.signature(layer.reset).parameters
+    return name in wrapper_state.names(type(layer)) or name in annotated.signature(layer.reset).parameters
