@@ -2,6 +2,8 @@
 
 Swapping the global states would cost every member time whether it draws or not, and other threads would draw from
 them too. So while any members run, a stand-in takes each draw and only then looks up whose it is.
+
+This leans on how NumPy and `random` work inside. tests/batch/test_routing.py fails if they change.
 """
 
 import pkgutil
@@ -12,6 +14,8 @@ from typing import Any, Protocol, SupportsIndex, cast
 
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
+
+from rlframe.core.randomness import GLOBAL_GENERATORS
 
 
 class Owner(Protocol):
@@ -152,7 +156,7 @@ class _Routed:
 
 running = _Running()
 programs_draws = 0  # How often the program's own threads have used `random` while members ran.
-SHARED_RANDOM: random.Random = random.random.__self__  # type: ignore[attr-defined]
+SHARED_RANDOM = cast(random.Random, GLOBAL_GENERATORS["random"])
 
 # All other functions of `random` are methods that draw through the first two, except that `gauss` keeps a value.
 _ROUTED = {name: _Routed(name) for name in ("random", "getrandbits", "seed", "getstate", "setstate")}
