@@ -32,6 +32,7 @@ BENCHMARKS = {
     "priorities": replay.prioritized,
     "pickle": checkpoints.one_ant,
     "checkpoint": checkpoints.full_buffer,
+    "save-workers": checkpoints.members_in_workers,
     "members": scaling.members,
     "memory": scaling.memory_per_member,
     "rows": scaling.rows,

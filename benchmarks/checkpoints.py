@@ -82,3 +82,22 @@ def full_buffer():
     verdict("Times as fast as the plain pickle", plain / ours, at_least=8)
     verdict("Extra memory to save, %", 100 * saving, at_most=25)
     verdict("Extra memory to load, %", 100 * loading, at_most=25)
+
+
+def members_in_workers():
+    """saving 640 hoppers that live in two worker processes, against saving them from the serial backend"""
+    rows = {}
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        for backend in ("process", "serial"):  # In this order, so that no freed memory hides the growth.
+            path = Path(folder, f"{backend}.rlf")
+            batch = rlframe.EnvBatcher(rlframe.HopperEnv, n=640, backend=backend, workers=2, seed=0)
+            batch.reset()
+            reset_peak()
+            before, start = memory(), time.perf_counter()
+            rlframe.save(batch, path)
+            rows[backend] = time.perf_counter() - start, (memory("VmHWM") - before) / 1e6, path.stat().st_size / 1e6
+            batch.close()
+    table(["backend", "seconds", "extra MB in this process", "MB saved"], [[name, *row] for name, row in rows.items()])
+    seconds, extra, saved = rows["process"]
+    verdict("Time, as a multiple of the serial backend's", seconds / rows["serial"][0], at_most=1.5)
+    verdict("Extra memory, as a multiple of the saved bytes", extra / saved, at_most=10)

@@ -14,6 +14,7 @@ from rlframe.batch.backends import LocalBackend
 from rlframe.batch.errors import member_error
 from rlframe.batch.native import NativeMembers
 from rlframe.batch.serial import SerialMembers
+from rlframe.checkpoint.packing import load_packed
 from rlframe.checkpoint.scripts import bind_definition, fill_definition
 from rlframe.checkpoint.sharing import saved_array
 from rlframe.checkpoint.unpickling import stored_array
@@ -51,7 +52,7 @@ SAVED = (
     *(stored_array, bind_definition, fill_definition, GlobalStream, SpaceProperty),
     *(ModelSource, Simulation, DeferredRenderer, saved_model, saved_data, saved_view, saved_element),
     *(EpisodeRecorder, saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env, SuiteTask),
-    *(LocalBackend, SerialMembers, NativeMembers, NativePhysics, member_error),
+    *(LocalBackend, SerialMembers, NativeMembers, NativePhysics, member_error, load_packed),
     *(ObservationChain, Field, NestedField, OneHotField, FramePool, SharedFrames, MassTree, EpisodeReader),
     *(GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch),
     *(NativeEnv, NativeVectorEnv, make_native_batch),

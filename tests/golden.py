@@ -98,6 +98,18 @@ class Bonus(rlframe.NormalizedEnv):
         return rlframe.Step(observation, reward + self.bonus, done, **info)
 
 
+class Mapped(rlframe.HopperEnv):
+    """Has an array so large that a worker leaves it out of its pickle."""
+
+    def __init__(self):
+        super().__init__()
+        self.heights = np.arange(10_000.0) % 7
+
+    def step(self, action):
+        step = super().step(action)
+        return step._replace(reward=step.reward + self.heights[-1])
+
+
 class Tally(gymnasium.Env):
     """Keeps its count where pickle cannot reach it."""
 
@@ -128,6 +140,7 @@ MORE_ENVS = {
     "odds": odds,
     "state-version-2": lambda: started(Bonus(Geared()), 20),
     "registered-gym-state": lambda: started(rlframe.GymEnv(Tally()), 20),
+    "packed-members": lambda: started(rlframe.EnvBatcher(Mapped, n=3, seed=0, backend="process", workers=2)),
 }
 
 

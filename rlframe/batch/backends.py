@@ -10,6 +10,7 @@ from typing import Any, Literal, SupportsIndex
 from rlframe.batch import registrations, streams
 from rlframe.batch.factory import grouped
 from rlframe.batch.members import Members
+from rlframe.checkpoint.packing import Packed, pack
 from rlframe.checkpoint.pickling import dumps
 from rlframe.physics.protocol import MembersDiffer
 from rlframe.serializable import Serializable
@@ -28,6 +29,7 @@ class Backend(Serializable):
     """Holds the groups whose members start at `bounds[:-1]`. Whatever its kind, it pickles as a LocalBackend."""
 
     bounds: list[int]
+    _warned: frozenset[str] = frozenset()
 
     def check_usable(self) -> None:
         """Raise if no request could reach the groups."""
@@ -40,7 +42,12 @@ class Backend(Serializable):
         return self.run(method, [args] * (len(self.bounds) - 1))
 
     def groups(self) -> list[Members]:
-        return self.run_on_all("itself")
+        """The groups in this process: copies, if they live elsewhere."""
+        return [group.load() for group in self._packed()]
+
+    def snapshots(self) -> list[bytes]:
+        """The groups that live elsewhere, as `pack` gives them there."""
+        return self.run_on_all("snapshot")
 
     def close(self) -> None:
         """Close the members, and end any workers. `groups` still works afterwards, so the batch can be saved."""
@@ -49,8 +56,17 @@ class Backend(Serializable):
     def release(self) -> None:
         """End any workers, whose members live on elsewhere."""
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[type, tuple[list[Members]]]:
-        return LocalBackend, (self.groups(),)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[type, tuple[Sequence[Members | Packed]]]:
+        return LocalBackend, (self._packed(),)  # Loading the groups here would make a model for each member.
+
+    def _packed(self) -> list[Packed]:
+        """The groups' snapshots. Each warning about what they lack is given once."""
+        groups = list(map(Packed, self.snapshots()))
+        for message, category in itertools.chain.from_iterable(group.warnings.items() for group in groups):
+            if message not in self._warned:
+                self._warned |= {message}
+                warnings.warn(message, category, stacklevel=3)
+        return groups
 
 
 class LocalBackend(Backend):
@@ -64,8 +80,14 @@ class LocalBackend(Backend):
         pairs = zip(self._groups, arguments, strict=True)
         return [getattr(group, method)(*args) for group, args in pairs if args is not None]
 
+    def groups(self) -> list[Members]:
+        return list(self._groups)
+
     def close(self) -> None:
         self.run_on_all("close")
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[type, tuple[list[Members]]]:
+        return LocalBackend, (self.groups(),)
 
 
 def even_bounds(n: int, parts: int) -> list[int]:
@@ -89,6 +111,12 @@ class Host:
 
     group: Members
 
+    def __init__(self) -> None:
+        self._warned: dict[str, type[Warning]] = {}
+
+    def snapshot(self) -> bytes:
+        return pack(self.group, self._warned)
+
     def answer(self, method: str, args: tuple[Any, ...]) -> Answer:
         held: list[str] = []
         token = streams.held_warnings.set(held)
@@ -107,8 +135,7 @@ class Host:
                 registrations.adopt(*args)
                 return "ok", None
             if method == "snapshot":
-                with warnings.catch_warnings(action="ignore"):  # Nobody has asked to save it yet.
-                    return "ok", dumps(self.group)
+                return "ok", self.snapshot()
             try:
                 return "ok", getattr(self.group, method)(*args)
             except MembersDiffer:  # Nobody asked for a native group here: it was chosen while it was possible.

@@ -1,7 +1,6 @@
 """Groups of members in worker processes on this machine."""
 
 import os
-import pickle
 import select
 import signal
 import socket
@@ -13,7 +12,6 @@ from typing import Any, NoReturn
 
 from rlframe.batch.backends import Arguments, Backend, Maker, results
 from rlframe.batch.channel import Channel, Notice, shared_file
-from rlframe.batch.members import Members
 from rlframe.batch.registrations import Registrations
 from rlframe.checkpoint.stop_signals import STOP_SIGNALS
 
@@ -128,14 +126,14 @@ class ProcessBackend(Backend):
         )
         raise RuntimeError(self._fault) from None
 
-    def groups(self) -> list[Members]:
-        return [pickle.loads(snapshot) for snapshot in self._snapshots] or super().groups()
+    def snapshots(self) -> list[bytes]:
+        return self._snapshots or super().snapshots()
 
     def close(self) -> None:
         try:
             if self._end.alive and not any(w.owes_answer or w.process.poll() is not None for w in self._workers):
                 try:
-                    self._snapshots = self.run_on_all("snapshot")
+                    self._snapshots = self.snapshots()
                 except Exception as error:  # A batch that cannot be saved must still close.
                     self._fault = f"This batch was closed, and its members could not be kept: {error}"
                 self.run_on_all("close")

@@ -13,6 +13,7 @@ from typing import Any
 from rlframe.batch.backends import Arguments, Backend, Host, Maker, failure, results
 from rlframe.batch.members import Members
 from rlframe.batch.registrations import Registrations
+from rlframe.checkpoint.packing import Packed
 from rlframe.checkpoint.pickling import dumps
 from rlframe.checkpoint.stop_signals import sigterm_kept
 from rlframe.core.extras import require
@@ -21,7 +22,7 @@ REQUESTS_PER_SNAPSHOT = 200
 MAX_LOSSES_PER_REQUEST = 5
 CLOSE_SECONDS = 10
 SNAPSHOT_SECONDS = 60
-READ_ONLY = ("itself", "get_env", "draw", "check_reset", "latest_infos", "misfit", "members")
+READ_ONLY = ("snapshot", "get_env", "draw", "check_reset", "latest_infos", "misfit", "members")
 
 
 def connect() -> Any:
@@ -65,9 +66,13 @@ class ActorHost:
             for earlier in history:
                 self.host.answer(*pickle.loads(earlier))
             answer = self.host.answer(*pickle.loads(request))
-            return dumps(answer), dumps(self.host.group) if wants_snapshot and answer[0] != "error" else None
+            return dumps(answer), self.host.snapshot() if wants_snapshot and answer[0] != "error" else None
         except Exception as error:
             return dumps(failure(error)), None
+
+
+def _unpack(snapshot: bytes) -> Members:
+    return Packed(snapshot).load()
 
 
 class Shard:
@@ -93,7 +98,7 @@ class Shard:
             actor_class = self.ray.remote(num_cpus=0, scheduling_strategy=place)(ActorHost)
             self.actor = actor_class.remote([os.path.abspath(folder) for folder in sys.path])
             if self.snapshot is not None:
-                history = [dumps(("start", (functools.partial(pickle.loads, self.snapshot), self.threads)))]
+                history = [dumps(("start", (functools.partial(_unpack, self.snapshot), self.threads)))]
             history += self.journal
             self.registrations = Registrations()
         if news := self.registrations.news():
@@ -153,11 +158,11 @@ class RayBackend(Backend):
                 pending[shard.ask(requests[shard], wants_snapshot)] = shard
         return replies
 
-    def groups(self) -> list[Members]:
+    def snapshots(self) -> list[bytes]:
         if any(shard.journal for shard in self._shards):
-            return super().groups()
+            return super().snapshots()
         # After a rollout this needs no actor, so a job can still save while its cluster is being taken down.
-        return [pickle.loads(shard.snapshot or b"") for shard in self._shards]
+        return [shard.snapshot or b"" for shard in self._shards]
 
     def close(self) -> None:
         ray = self._shards[0].ray

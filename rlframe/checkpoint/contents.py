@@ -3,7 +3,6 @@
 import functools
 import io
 import pickle
-import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from rlframe.checkpoint.pickling import GraphPickler, is_plain
 from rlframe.checkpoint.sharing import Block, Blocks
 from rlframe.checkpoint.unpickling import Loading, Unpickler, stored_array
 from rlframe.checkpoint.upgrade import UpgradeUnpickler
-from rlframe.serializable import SerializableBase
 from rlframe.serializable.stand_ins import Compact, PartlyFilled
 from rlframe.serializable.table import Reduction
 
@@ -50,12 +48,7 @@ class _CheckpointPickler(GraphPickler):
 def write(obj: object, random_state: object, put: blobs.Put) -> dict[str, Any]:
     """Pass `obj` and `random_state` to `put` in chunks, and return the manifest's entries for them."""
     pickler = _CheckpointPickler.run((random_state, obj), obj, functools.cache(lambda: scripts.objects_in(obj)))
-    if views := pickler.views_made_copies():
-        warnings.warn(
-            f"{type(obj).__name__} holds an array of Python objects and a view of it, with shape {views[0].shape}. "
-            "The view loads as a copy, so a change to one no longer reaches the other. Take it anew where it is used.",
-            stacklevel=4,
-        )
+    pickler.warn_of_copied_views(obj)
     arrays = [blobs.write_array(array, put, rows) | keys for array, rows, keys in pickler.stored]
     stream = blobs.ChunkStream(put)
     for piece in pickler.pieces:
@@ -64,8 +57,7 @@ def write(obj: object, random_state: object, put: blobs.Put) -> dict[str, Any]:
             stream.write(view)
         else:  # Its chunks then stay the same when what comes before it grows.
             arrays.append(blobs.write_array(np.frombuffer(view, np.uint8), put) | {"at": stream.size})
-    classes = ClassList(value for value in pickler.met.values() if isinstance(value, SerializableBase))
-    return {"classes": classes.entries(), "pickle": stream.finish(), "arrays": arrays}
+    return {"classes": ClassList(pickler.met.values()).entries(), "pickle": stream.finish(), "arrays": arrays}
 
 
 def unpickler(reader: Reader, rename: Mapping[str, str] | None) -> Loading:

@@ -20,6 +20,7 @@ import numpy as np
 from rlframe.checkpoint.container import checksum
 from rlframe.core import annotated
 from rlframe.serializable import SerializableBase, arguments, names
+from rlframe.serializable.stand_ins import SavesItself
 
 # Those after which a run may no longer continue bit for bit.
 NUMERIC_PACKAGES = ("numpy", "mujoco", "gymnasium", "gym", "Box2D", "dm_control", "torch")
@@ -34,13 +35,28 @@ class ClassList:
         self.counts: collections.Counter[str] = collections.Counter()
         self.examples: dict[str, dict[str, None]] = collections.defaultdict(dict)
         for obj in objects:
-            name = class_name(obj)
-            self.counts[name] += 1
-            if self.counts[name] <= MAX_EXAMPLES_PER_CLASS:
-                self.examples[name][arguments.describe(obj)] = None
+            if isinstance(obj, Opaque):
+                self._include(obj.classes)
+            elif isinstance(obj, SerializableBase):
+                name = class_name(obj)
+                self.counts[name] += 1
+                if self.counts[name] <= MAX_EXAMPLES_PER_CLASS:
+                    self.examples[name][arguments.describe(obj)] = None
+
+    def _include(self, other: "ClassList") -> None:
+        for name, count in other.counts.items():
+            room = max(0, MAX_EXAMPLES_PER_CLASS - self.counts[name])
+            self.examples[name].update(dict.fromkeys(list(other.examples[name])[:room]))
+            self.counts[name] += count
 
     def entries(self) -> list[dict[str, Any]]:
         return [{"class": name, "count": n, "arguments": list(self.examples[name])} for name, n in self.counts.items()]
+
+
+class Opaque(SavesItself):
+    """Holds objects that are pickled already, and says of which `classes` they are."""
+
+    classes: ClassList
 
 
 def class_name(obj: Any) -> str:

@@ -2,6 +2,7 @@
 
 import pkgutil
 import types
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
@@ -63,10 +64,16 @@ class GraphPickler(SaverPickler):
         blocks = Blocks(loose)
         return type(self)(blocks, self.met) if blocks or len(loose) < len(self._arrays) else None
 
-    def views_made_copies(self) -> list[np.ndarray]:
-        """The saved views of saved arrays of Python objects, whose memory cannot be saved as bytes."""
+    def warn_of_copied_views(self, root: object) -> None:
+        """Warn if `root` holds a view of a saved array of Python objects, whose memory cannot be saved as bytes."""
         arrays = (*self._object_arrays.values(), *self._arrays) if self._object_arrays else ()
-        return [array for array in arrays if type(array) is np.ndarray and id(array.base) in self._object_arrays]
+        if views := [array for array in arrays if type(array) is np.ndarray and id(array.base) in self._object_arrays]:
+            warnings.warn(
+                f"{type(root).__name__} holds an array of Python objects and a view of it, with shape "
+                f"{views[0].shape}. The view loads as a copy, so a change to one no longer reaches the other. Take it "
+                "anew where it is used.",
+                stacklevel=5,
+            )
 
     def reducer_override(self, obj: Any) -> Any:
         cls = type(obj)

@@ -35,6 +35,7 @@ class Loading:
         self.path = path
         self.rename = dict(rename or {})
         self.arrays = arrays
+        self.definitions: Mapping[str, object] = {}  # A script's, which the pickle around this one has loaded.
         self._foreign = ForeignBytecode(python, path)
 
     def load(self) -> Any:
@@ -54,6 +55,8 @@ class Loading:
             return self._stored_array
         if (module, name) == ("rlframe", "bind_definition"):
             return self._bind_definition
+        if (module, name) == ("rlframe", "fill_definition"):
+            return self._fill_definition
         old = f"{module}.{name}"
         new = self._new_name(old)
         try:
@@ -74,6 +77,8 @@ class Loading:
         return self.find_class("torch", "from_numpy")(self.arrays[index]) if tensor else self.arrays[index]
 
     def _bind_definition(self, name: str | None, *saved_copy: Any) -> object:
+        if name and name in self.definitions:
+            return self.definitions[name]
         if name and self._new_name(f"__main__.{name}"):
             try:
                 return scripts.adopt(self.find_class("__main__", name))
@@ -81,6 +86,10 @@ class Loading:
                 if f"__main__.{name}" in self.rename:
                     raise
         return scripts.bind_definition(name, *saved_copy)
+
+    def _fill_definition(self, definition: object, saved: Any) -> None:
+        if not any(definition is given for given in self.definitions.values()):
+            scripts.fill_definition(definition, saved)
 
 
 class Unpickler(Loading, pickle.Unpickler):

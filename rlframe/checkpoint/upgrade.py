@@ -94,13 +94,6 @@ class UpgradeUnpickler(Loading, pickle._Unpickler):
                 ) from error
         return loaded
 
-    def find_class(self, module: str, name: str) -> Any:
-        return (
-            self._fill_definition
-            if (module, name) == ("rlframe", "fill_definition")
-            else super().find_class(module, name)
-        )
-
     def note_broken(self, value: object, error: Exception) -> None:
         if type(value) not in ATOMS and not self._is_the_programs(value):
             self.broken.setdefault(id(value), (value, error))
@@ -112,9 +105,9 @@ class UpgradeUnpickler(Loading, pickle._Unpickler):
             self.copies[id(found)] = found
         return found
 
-    def _fill_definition(self, *args: Any) -> None:
+    def _fill_definition(self, definition: object, saved: Any) -> None:
         self.depth -= 1
-        scripts.fill_definition(*args)
+        super()._fill_definition(definition, saved)
 
     def _is_the_programs(self, value: object) -> bool:
         """Whether `value` was here before the load."""
