@@ -72,3 +72,17 @@ def test_torch_modules_and_large_tensors_are_saved():
     assert rl.Serializable.clone(loaded, size=5).layer.in_features == 5
     assert len(list(checkpoints.folder.glob("chunks/*"))) == 4
     assert np.asarray(loaded_memory).ctypes.data % 64 == 0
+
+
+def test_the_planner_runs_forward_and_a_killed_run_ends_with_the_same_return():
+    def result(folder, steps):
+        return python(*arguments, "--steps", steps, "--dir", folder).stdout.split()[:4]
+
+    arguments = ROOT / "examples/mpc.py", "--candidates", 32, "--horizon", 8
+    result("cut", 15)
+    with start(*arguments, "--steps", 40, "--dir", "cut") as child:
+        time.sleep(1)
+        child.kill()
+    assert result("cut", 40) == (whole := result("whole", 40))
+    assert float(whole[1]) > 20
+    assert len(arguments[0].read_text().splitlines()) < 85
