@@ -219,9 +219,8 @@ class Engine:
 
     def _begin_episodes(self, keywords: Mapping[str, Sequence[Any]], scope: MemberScope) -> tuple[Array, Array]:
         """Run `new_episode` and `initial_state` for one member at a time, as on one env."""
-        task, state, sim, varying = self.task, self.state, self.physics.sim, self.declared.rules.varying
-        attributes, indices = vars(task), self._indices()
-        model_rows = state.model | self.physics.own_constants()
+        task, state, indices = self.task, self.state, self._indices()
+        attributes, model = vars(task), self.physics.lent_model()
         starts, values = [], {name: list[object]() for name in state.attributes}
         state.unshare(indices)
         try:
@@ -230,15 +229,13 @@ class Engine:
                     enter(index)
                     known = state.attributes_of(index, task)
                     attributes.update(known, _members=_OneMember(self, index), rng=state.rngs[index])
-                    if varying:
-                        sim.set_fields({name: rows[index] for name, rows in model_rows.items()})
+                    model.load(index)
                     own = {name: given[row] for name, given in keywords.items()}
                     starts.append(single.begin_episode(task, own.pop("init_state", None), own, known))
+                    model.store(index)
                     state.rngs[index] = attributes["rng"]
                     for name, found in values.items():
                         found.append(attributes[name])
-                    for name, value in sim.fields(varying).items():
-                        state.model[name][index] = value
         finally:
             attributes.update(_members=self, rng=self._stand_ins["rng"])
         for name, found in values.items():

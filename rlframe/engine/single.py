@@ -97,15 +97,14 @@ def begin_episode(
     for name, value in keywords.items():
         setattr(task, name, copy.copy(value))
     keep(task, known)
-    sim = task._sim
-    nq, nv = sim.model.nq, sim.model.nv
+    model = task._sim.model
     if init_state is not None:
-        return init_state[:nq], init_state[nq:]
+        return init_state[: model.nq], init_state[model.nq :]
     if not hasattr(task.initial_state, "is_default"):
-        sim.update_constants(task._declared.rules)  # It may read them.
+        task._sim.update_constants(task._declared.rules)  # It may read them.
     qpos, qvel = task.initial_state(task.rng)
     keep(task, known)
-    return finite_array("qpos", qpos, (nq,)).copy(), finite_array("qvel", qvel, (nv,)).copy()
+    return finite_array("qpos", qpos, (model.nq,)).copy(), finite_array("qvel", qvel, (model.nv,)).copy()
 
 
 def noted(task: Task) -> Known:

@@ -1,5 +1,6 @@
 """Many simulations on `mujoco.batch`, computed only as far as the task's hooks read."""
 
+import operator
 import os
 import weakref
 from collections.abc import Iterable
@@ -98,10 +99,11 @@ class Simulations:
         shared, rows = getattr(self.batch.model, name), self.batch.expanded(name)
         return np.broadcast_to(shared if rows is None else rows, (len(self.state), *shared.shape))
 
-    def own_constants(self) -> dict[str, Array]:
-        """The constants in which the simulations' models have come to differ."""
+    def lent_model(self) -> "LentModel":
+        """`sim`'s model, to stand for one simulation's after another."""
         names = internals.CONSTANT_OUTPUTS - self.state.model.keys() if self.rules.constant_inputs else ()
-        return {name: rows for name in names if (rows := self.batch.expanded(name)) is not None}
+        constants = {name: rows for name in names if (rows := self.batch.expanded(name)) is not None}
+        return LentModel(self.sim, self.state.model, constants)
 
     def update_constants(self, ids: Array | None) -> None:
         """Follow a change of `state.model`."""
@@ -205,6 +207,31 @@ class Simulations:
             state.load_data(index, self.sim, self.rules)
             for name, field in state.derived.items():
                 field[index] = getattr(self.sim.data, name)
+
+
+class LentModel:
+    """Copies rows of `fields` into `sim`'s model. So too the `constants`, which is quicker than deriving them."""
+
+    def __init__(self, sim: Simulation, fields: dict[str, Array], constants: dict[str, Array]) -> None:
+        self._sim = sim
+        self._numbers = {name: rows for name, rows in fields.items() if rows.ndim == 1}
+        arrays = {name: rows for name, rows in (fields | constants).items() if rows.ndim > 1}
+        views = {name: (operator.attrgetter(name)(sim.model), rows) for name, rows in arrays.items()}
+        self._loaded = [(view[: rows.shape[1]], rows) for view, rows in views.values()]
+        self._stored = [views[name] for name in fields.keys() & views.keys()]
+
+    def load(self, index: int) -> None:
+        """Give the model the fields of simulation `index`."""
+        for view, rows in self._loaded:
+            view[...] = rows[index]
+        self._sim.set_fields({name: rows[index] for name, rows in self._numbers.items()})
+
+    def store(self, index: int) -> None:
+        """Make the model's fields those of simulation `index`. `update_constants` must follow."""
+        for view, rows in self._stored:
+            rows[index] = view
+        for name, rows in self._numbers.items():
+            rows[index] = operator.attrgetter(name)(self._sim.model)
 
 
 def _same_place(field: Array, rows: Array, other: Array) -> Array:
