@@ -24,9 +24,9 @@ MOVED_MODULES = {
     "serializable.pickler": "checkpoint.saver_pickler",
     "serializable.shield": "savers.file_guard",
     "serializable.survey": "serializable.graph",  # Pickles name its `with_empty_cells` and `fill_cells`.
-    "batch.native_physics": "engine.released",
-    "physics.native": "engine.released",
-    "engine.crowd": "engine.released",
+    "batch.native_physics": "engine.migration",
+    "physics.native": "engine.migration",
+    "engine.crowd": "engine.migration",
     "train.tasks": "catalog",
     "stats": "wrappers.stats",
     "envs.mujoco.base": "engine.mujoco_env",

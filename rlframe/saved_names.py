@@ -20,7 +20,7 @@ from rlframe.checkpoint.sharing import saved_array
 from rlframe.checkpoint.unpickling import stored_array
 from rlframe.core.extras import require
 from rlframe.core.randomness import GlobalStream
-from rlframe.engine.released import Crowd, NativePhysics
+from rlframe.engine.migration import Crowd, NativePhysics
 from rlframe.env.base import SpaceProperty
 from rlframe.env.clock import Clock
 from rlframe.physics.mjcf import ModelSource

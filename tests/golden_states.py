@@ -298,7 +298,17 @@ BATCHES = {
     "realistic-staggered": lambda: staggered(cases.realistic(hoppers(**RESTARTING))),
     "user-wrapper-batch": lambda: staggered(Streak(hoppers(auto_reset=True, max_path_length=5))),
 }
+
+
+def just_after_set_env():
+    """Its members share a captured state and their streams, since none has stepped or drawn."""
+    ants = rl.make("Ant-v5", 3, seed=1, auto_reset=True, max_path_length=4)
+    ants.set_env(running(rl.make("Ant-v5", seed=2)))
+    return ants
+
+
 STATES = {
+    "native-set-env": (just_after_set_env, steps),
     **{name: (make, steps) for name, make in BATCHES.items()},
     "native-members": (lambda: staggered(rl.EnvBatcher(Nudged, n=3, seed=1, backend="native")), with_each_member),
     "native-groups": (lambda: batch(GlobalGoal, "ray", **WORKERS), without_ray),  # Only Ray has several native groups.

@@ -10,7 +10,7 @@ PACKAGE = ROOT / "rlframe"
 FILES = sorted(PACKAGE.rglob("*.py"))
 NOT_TRESPASSES = {
     *(("engine", "_space_rng"), ("engine", "_attributes")),  # What MujocoEnv, which is the engine's, inherits.
-    *(("savers", "_lock"), ("suites", "_np_random")),  # Of other libraries' objects.
+    *(("savers", "_lock"), ("suites", "_np_random"), ("physics", "_functions")),  # Of other libraries' objects.
 }
 COPYABLE = {"rlframe.train.ppo"}  # Written as a user's file would be, and imported only after all else.
 

@@ -3,10 +3,9 @@
 import contextlib
 import copy
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -29,11 +28,11 @@ from rlframe.core.checks import (
 )
 from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
-from rlframe.env import attributes, clock, policies
+from rlframe.env import clock, policies
 from rlframe.env.base import SPACES, TRUNCATED, Env, Step, default
 from rlframe.env.protocols import Path, Policy, Summarize
 from rlframe.env.proxy import ProxyEnv
-from rlframe.env.rows import one_each
+from rlframe.env.rows import is_one_for_all, one_each
 from rlframe.physics import mjcf
 from rlframe.serializable import SaveError
 from rlframe.wrappers.time_limit import TimeLimit
@@ -214,7 +213,7 @@ class EnvBatcher(Env):
         """
         ids = np.arange(self.n)
         arguments = self._checked_keywords(ids, kwargs)
-        with self._all_or_none("reset"):
+        with self._unusable_on_error("reset"):
             observations = trees.concatenate(self._run_with_keywords("reset", ids, arguments))
             self._zero_observation = trees.zeros_like(trees.take(observations, slice(1)))
             self._dones, self._ending = np.zeros(self.n, bool), None
@@ -234,7 +233,7 @@ class EnvBatcher(Env):
         ids = row_mask("mask", mask, self.n).nonzero()[0]
         self._require_reset()
         arguments = self._checked_keywords(ids, kwargs)
-        with self._all_or_none("restart"):
+        with self._unusable_on_error("restart"):
             parts = self._run_with_keywords("reset", ids, arguments)
             self._dones[ids] = False
             self._rlframe_clock.set(0, ids)
@@ -260,7 +259,7 @@ class EnvBatcher(Env):
             MemberError: If a member raises. The batch then refuses to step and to be saved until `reset`.
             RuntimeError: If the batch needs a `reset` first.
         """
-        # Every microsecond here shows beside native physics: hence `own`, and no `_all_or_none`.
+        # Every microsecond here shows beside native physics: hence `own`, and no `_unusable_on_error`.
         own, local, n = vars(self), self._local, self.n
         if local is None or self._unfinished or self._zero_observation is None:
             self._require_reset()
@@ -363,7 +362,7 @@ class EnvBatcher(Env):
         """
         policies.check_policy(policy)
         limit = clock.step_limit(self, max_path_length)
-        with self._all_or_none("rollout"), self.one_episode_each():
+        with self._unusable_on_error("rollout"), self.one_episode_each():
             parts = self._backend.run_on_all("rollout", policy, limit, self.action_space, summarize)
         return _joined(parts)
 
@@ -439,7 +438,9 @@ class EnvBatcher(Env):
         """
         ids, order = _in_given_order(members, self.n)
         found = _joined(self._run_on_rows("call", ids, lambda own, _: (own, _checked_name(name), args, kwargs)))
-        return [found[row] for row in order]
+        if any(has_moved for _, has_moved in found):
+            clock.note_move(self)
+        return [found[row][0] for row in order]
 
     def get_attr(self, name: str, members: ArrayLike | None = None) -> list[Any]:
         """Read an attribute of the members, from the outermost of their layers that has it.
@@ -469,9 +470,11 @@ class EnvBatcher(Env):
         """
         ids, order = _in_given_order(members, self.n)
         by_row = dict(zip(order, _one_each("values", values, len(order)), strict=True))
-        if len(ids) and _checked_name(name).partition(".")[0] in ("model", "data"):
-            self._check_physics(name, by_row.values(), ids[0])
-        self._run_with_values("set_attr", ids, [by_row[row] for row in range(len(ids))], name)
+        own_values = [by_row[row] for row in range(len(ids))]
+        self._run_with_values("check_attr", ids, own_values, _checked_name(name), is_one_for_all(values))
+        self._run_with_values("set_attr", ids, own_values, name)
+        if name.partition(".")[0] == "data":
+            clock.note_move(self)
 
     def get_env(self, index: int) -> AnyEnv:
         """Copy one member out of the batch.
@@ -491,7 +494,8 @@ class EnvBatcher(Env):
         """Put the state of an env into members, which then go on exactly as it would. This is the inverse of `get_env`.
 
         They take its physics, attributes, model fields, random streams and the age of its episode. Finished members
-        run again, and the batch needs no `reset` first. The batch's `max_path_length` stays the limit.
+        run again, and the batch needs no `reset` first, unless it has `auto_reset` and some members are left out.
+        The batch's `max_path_length` stays the limit.
 
         Args:
             env: An env of the members' class and model, bare or in a `TimeLimit` as `make` gives it. It is not changed.
@@ -504,16 +508,17 @@ class EnvBatcher(Env):
         ids = member_indices(members, self.n)
         if isinstance(env, type) or not hasattr(env, "step") or getattr(env, "nenvs", None) is not None:
             raise TypeError(f"env must be one env, got {env!r}")
-        if len(ids) < self.n:
-            self._require_whole()
+        if len(ids) < self.n:  # With `auto_reset`, nothing would ever start the others.
+            self._require_reset() if self.auto_reset else self._require_whole()
         member, age = copies.as_member(self._as_members_are(env)), clock.age(env)
-        self._run_on_rows("put", ids, lambda own, _: (own, member))
-        if self._zero_observation is None:
-            self._zero_observation = trees.zeros_like(trees.stack([copy.deepcopy(self.observation_space).sample()]))
-        self._dones[ids], self._unfinished = False, None
-        self._rlframe_clock.set(age or 0, ids)
-        if self._ending is not None:
-            self._ending[ids] = False
+        if (zeros := self._zero_observation) is None:
+            zeros = trees.zeros_like(trees.stack([copy.deepcopy(self.observation_space).sample()]))
+        with self._unusable_on_error("set_env", unless=Exception):
+            self._run_on_rows("put", ids, lambda own, _: (own, member))
+            self._dones[ids], self._zero_observation = False, zeros
+            self._rlframe_clock.set(age or 0, ids)
+            if self._ending is not None:
+                self._ending[ids] = False
 
     def copy_members(self, sources: ArrayLike) -> None:
         """Make each member go on exactly as another would have: for resampling, branching or selection.
@@ -526,35 +531,27 @@ class EnvBatcher(Env):
         """
         sources = source_indices(sources, self.n)
         self._require_reset()
-        if len(self._running().bounds) == 2:
-            self._backend.run_on_all("copy_members", sources)
-        else:
-            moving = (sources != self._everyone).nonzero()[0]
-            wanted = np.unique(sources[moving])
-            found = _joined(self._run_on_rows("members", wanted, lambda own, _: (own,)))
+        is_one_group = len(self._running().bounds) == 2
+        with self._unusable_on_error("copy_members", unless=Exception if is_one_group else ()):
+            self._backend.run_on_all("copy_members", sources) if is_one_group else self._copy_between_groups(sources)
+            self._dones, self._ending = self._dones[sources], None if self._ending is None else self._ending[sources]
+            self._rlframe_clock.set(self._rlframe_clock.ages[sources])
 
-            def share(own: Array, rows: slice) -> tuple[object, ...]:
-                origins = wanted.searchsorted(sources[moving[rows]])
-                return ([(own[origins == origin], found[origin]) for origin in np.unique(origins)],)
+    def _copy_between_groups(self, sources: Array) -> None:
+        moving = (sources != self._everyone).nonzero()[0]
+        wanted = np.unique(sources[moving])
+        found = _joined(self._run_on_rows("members", wanted, lambda own, _: (own,)))
 
-            with self._all_or_none("copy_members"):
-                self._run_on_rows("put_each", moving, share)
-        self._dones, self._ending = self._dones[sources], None if self._ending is None else self._ending[sources]
-        self._rlframe_clock.set(self._rlframe_clock.ages[sources])
+        def share(own: Array, rows: slice) -> tuple[object, ...]:
+            origins = wanted.searchsorted(sources[moving[rows]])
+            return ([(own[origins == origin], found[origin]) for origin in np.unique(origins)],)
 
-    def _check_physics(self, name: str, values: Iterable[object], index: int) -> None:
-        """Refuse values for `model`, `data` or a field of theirs now, and not after other members have taken theirs."""
-        if "." in name and isinstance(field := self.get_attr(name, index)[0], np.ndarray | float):
-            for value in values:
-                attributes.fitted(name, value, np.asarray(field))
-        sizes = {value.nbuffer for value in values if isinstance(value, mujoco.MjData | mujoco.MjModel)}
-        if sizes and sizes != {*self.get_attr(f"{name}.nbuffer", index)}:
-            raise ValueError(f"The values for {name} must be those of the members' own model, but have other sizes")
+        self._run_on_rows("put_each", moving, share)
 
     def _as_members_are(self, env: AnyEnv) -> AnyEnv:
         """`env`, or the env inside its `TimeLimit` if the members have none. Raises if neither is of their kind."""
         for candidate in (env, *([env.wrapped_env] if type(env) is TimeLimit else [])):
-            if not all(reasons := self._running().run_on_all("misfit", candidate)):
+            if not all(reasons := self._running().run_on_all("why_incompatible", candidate)):
                 return candidate
         raise ValueError(f"env cannot take the place of a member: {reasons[0]}")
 
@@ -592,12 +589,15 @@ class EnvBatcher(Env):
         return self._backend
 
     @contextlib.contextmanager
-    def _all_or_none(self, action: str) -> Iterator[None]:
-        """Unless the block completes, the batch refuses to step and to be saved until it is reset."""
+    def _unusable_on_error(self, action: str, unless: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+        """If the block fails, the batch refuses to step and to be saved until it is reset. `unless` changes nothing."""
         self._running()
-        self._unfinished = f"its {action} has not returned"
+        before, self._unfinished = self._unfinished, f"its {action} has not returned"
         try:
             yield
+        except unless:
+            self._unfinished = before
+            raise
         except BaseException as error:
             self._unfinished = _stopped_by(action, error)
             raise

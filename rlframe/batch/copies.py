@@ -1,20 +1,29 @@
-"""Copies of envs, on their way into a batch or out of it."""
+"""Envs and values on their way into a batch or out of it: whether they fit, and their copies."""
 
+import collections
 import copy
+import types
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
+import mujoco
+import numpy as np
+
+from rlframe.batch import streams
 from rlframe.checkpoint.copying import exact_copy
 from rlframe.core.aliases import AnyEnv
 from rlframe.core.randomness import GLOBAL_GENERATORS
-from rlframe.engine import audit, sameness
+from rlframe.engine import audit, numbers, sameness
 from rlframe.engine.assembly import Member
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env import attributes
 from rlframe.env.base import SPACES, Env
 from rlframe.serializable import graph
+from rlframe.spaces import Space
 
 T = TypeVar("T")
+
+TASK_NAMES = ("env_id", "env_name")  # Where one class serves the many tasks of another library.
 
 
 def of_results(results: list[T], task: MujocoEnv) -> list[T]:
@@ -22,29 +31,51 @@ def of_results(results: list[T], task: MujocoEnv) -> list[T]:
     return copy.deepcopy(results, _by_id(sameness.shared_arguments(task)))
 
 
-def for_members(env: T, number: int, members: Sequence[AnyEnv]) -> list[T]:
+def for_members(env: T, number: int, members: Sequence[AnyEnv], *, all_shared: bool = False) -> list[T]:
     """`number` copies of `env`, to take the place of some of `members`.
 
-    What those share with each other or with their maker, such as a network, stays shared where `env` has it too, or
-    has its equal.
+    What those share with each other and with the program, such as a network, is no part of a member's state, and is not
+    copied. `all_shared` says that this holds for all objects among the constructor's arguments.
     """
+    kept = _by_id(GLOBAL_GENERATORS.values())
     if len(members) > 1:
         reached = _by_id(graph.referenced(members[0], ()))
-        shared = _by_id(part for part in graph.referenced(members[1], ()) if id(part) in reached)
-    else:
-        arguments = (value for layer in attributes.layers(members[0]) for value in sameness.shared_arguments(layer))
-        shared = _by_id(value for value in arguments if not isinstance(value, Env))
-    kept = shared | _by_id(GLOBAL_GENERATORS.values())
-    for ours, theirs in zip(attributes.layers(members[0]), attributes.layers(env), strict=False):
-        for name, value in getattr(ours, "__dict__", {}).items():
-            given = getattr(theirs, "__dict__", {}).get(name)
-            owner, its_owner = getattr(value, "__self__", value), getattr(given, "__self__", given)
-            if id(owner) in shared and sameness.same(owner, its_owner):
-                kept[id(its_owner)] = owner
+        kept |= _by_id(part for part in graph.referenced(members[1], ()) if id(part) in reached)
+    is_from_a_batch = sameness.GLOBAL_STREAMS in getattr(env, "__dict__", ())
+    held, theirs = [_objects_in(member) for member in members], _objects_in(env)
+    for place, ours in held[0].items():
+        is_argument = isinstance(place[1], int)
+        holders = collections.Counter(id(each[place]) for each in held if place in each)
+        is_shared = max(holders.values()) > 1 or (all_shared and is_argument)
+        if place not in theirs or not (is_shared or (is_argument and len(members) == 1)):
+            continue
+        given = theirs[place]
+        if sameness.same(ours, given):
+            kept[id(given)] = given if id(given) in holders else ours
+        elif is_shared and is_from_a_batch:
+            kept[id(given)] = ours
+            streams.warn(
+                f"The members go on with the {type(ours).__name__} that they share, as it is now. The env's copy of it "
+                "differs, so they will not go on exactly as the env would."
+            )
+        elif is_shared:
+            kept[id(given)] = given
     made = [exact_copy(env, kept) for _ in range(number)]
     for each in made:
         getattr(each, "__dict__", {}).pop(sameness.GLOBAL_STREAMS, None)
     return made
+
+
+def _objects_in(env: object) -> dict[tuple[int, int | str], object]:
+    """What `env` might share with others, by the layer's depth and the argument's position or the attribute's name."""
+    found: dict[tuple[int, int | str], object] = {}
+    for depth, layer in enumerate(attributes.layers(env)):
+        named = getattr(layer, "__dict__", {}).items()
+        for key, value in (*enumerate(sameness.shared_arguments(layer)), *named):
+            owner = value.__self__ if isinstance(value, types.MethodType) else value
+            if hasattr(owner, "__dict__") and not isinstance(owner, Env | Space | type | types.FunctionType):
+                found[depth, key] = owner
+    return found
 
 
 def with_streams(member: Member) -> AnyEnv:
@@ -59,16 +90,46 @@ def as_member(env: AnyEnv) -> Member:
     return Member(env, *getattr(env, "__dict__", {}).get(sameness.GLOBAL_STREAMS, (None, None)))
 
 
-def misfit(member: AnyEnv, env: AnyEnv) -> str | None:
+def why_incompatible(member: AnyEnv, env: AnyEnv) -> str | None:
     """Why `env` cannot take the place of `member`, or None if it can."""
     ours, theirs = _classes(member), _classes(env)
     if ours != theirs:
         if _names(ours) == _names(theirs):
             return f"it is of another class, which is also called {_names(ours)}"
         return f"it is a {_names(theirs)}, and the members are {_names(ours)}"
-    if sameness.have_other_sources(attributes.layers(member)[-1], attributes.layers(env)[-1]):
+    inner, other = attributes.layers(member)[-1], attributes.layers(env)[-1]
+    if sameness.have_other_sources(inner, other):
         return "its model is not that of the members"
+    for name in TASK_NAMES:
+        if isinstance(task := getattr(inner, name, None), str) and task != getattr(other, name, None):
+            return f"its {name} is not {task!r}"
     return next((f"its {name} is another" for name in SPACES if _space(member, name) != _space(env, name)), None)
+
+
+def check_value(member: AnyEnv, name: str, value: object, is_one_for_all: bool) -> None:
+    """Raise ValueError if `value` does not fit a `per_member` attribute, `model`, `data` or a field of theirs."""
+    layer = attributes.holder(member, name)
+    if isinstance(layer, MujocoEnv):
+        numbers.check_per_member(layer, name, value)
+    if layer is None or name.partition(".")[0] not in ("model", "data"):
+        return
+    present = attributes.get(layer, name)
+    if isinstance(value, mujoco.MjData | mujoco.MjModel) and value.nbuffer != getattr(
+        present, "nbuffer", value.nbuffer
+    ):
+        raise ValueError(f"The values for {name} must be those of the members' own model, but have other sizes")
+    if "." in name and isinstance(present, np.ndarray | float | int):
+        given = attributes.fitted(name, value, field := np.asarray(present))
+        if field.size > 1 and not (given.ndim or is_one_for_all):  # One vector of n numbers, meant for all members.
+            raise ValueError(f"{name} needs an array of shape {field.shape} for each member, got {value!r} for one")
+
+
+def check_owner(one: AnyEnv, other: AnyEnv, name: str, values: list[object], n: int) -> None:
+    """Raise ValueError if the dotted `name` leads into an object that `n` members share, and would set them apart."""
+    owner = name.rpartition(".")[0]
+    is_shared = attributes.get(one, owner) is attributes.get(other, owner)
+    if is_shared and not (len(values) == n and all(sameness.same(value, values[0]) for value in values)):
+        raise ValueError(f"The members share {owner}, so all of them must get the same value for {name}")
 
 
 def _space(env: AnyEnv, name: str) -> object:

@@ -20,6 +20,9 @@ from rlframe.env.protocols import Path, Policy, Summarize
 from rlframe.serializable import Serializable
 from rlframe.spaces import Box, Space
 
+Called: TypeAlias = tuple[Any, bool]
+"""What a member's method has returned, and whether it has stepped or reset the member, or set its state."""
+
 Keywords: TypeAlias = dict[str, list[Any]]
 """The keywords of a `reset`, each with a value for every member that takes part."""
 
@@ -61,7 +64,7 @@ class Members(Serializable):
         """Member `index`, for moving it to another group."""
         raise NotImplementedError
 
-    def misfit(self, env: AnyEnv) -> str | None:
+    def why_incompatible(self, env: AnyEnv) -> str | None:
         """Why `env` is of another kind than the members, or None."""
         raise NotImplementedError
 
@@ -75,10 +78,14 @@ class Members(Serializable):
     def copy_members(self, sources: Array) -> None:
         raise NotImplementedError
 
-    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Any]:
+    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Called]:
         raise NotImplementedError
 
     def get_attr(self, ids: Array, name: str) -> list[Any]:
+        raise NotImplementedError
+
+    def check_attr(self, ids: Array, name: str, is_one_for_all: bool, values: list[Any]) -> None:
+        """Raise, and change nothing, if `set_attr` is known to refuse these `values`."""
         raise NotImplementedError
 
     def set_attr(self, ids: Array, name: str, values: list[Any]) -> None:
@@ -116,9 +123,6 @@ class Members(Serializable):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         held_generators.rejoin(self, state.get("held_generators", {}))
-
-    def itself(self) -> Self:
-        return self
 
     def advance(self, ids: Array, actions: Tree, ending: Array | None, restart: bool) -> Step:
         """Step, end the episodes of the rows `ending` if they go on, and with `restart` reset all that are over."""

@@ -3,20 +3,21 @@
 import contextlib
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from rlframe.batch import copies, streams
+from rlframe.batch import copies, routing, streams
 from rlframe.batch.errors import blame
-from rlframe.batch.members import Keywords, Member, Members
+from rlframe.batch.members import Called, Keywords, Member, Members
 from rlframe.batch.serial import SerialMembers
 from rlframe.core import trees
 from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import FLOAT64, Array
 from rlframe.core.trees import Info, Tree
-from rlframe.engine import assembly, audit, released, sameness, turns
+from rlframe.engine import assembly, audit, migration, sameness, turns
 from rlframe.engine.batched import Engine
 from rlframe.engine.member_state import MemberState, own_value, stacked
 from rlframe.engine.mujoco_env import MujocoEnv
@@ -28,6 +29,7 @@ from rlframe.serializable.table import ATOMS
 T = TypeVar("T")
 
 STEPS_PER_AUDIT = 128  # Before that, steps 1, 2, 4, 8 and so on are audited.
+STEPS_IN_DOUBT = 1024
 ONLY = np.zeros(1, int)  # The `ids` of a group of one.
 _NO_SCOPE = contextlib.nullcontext(lambda index: None)
 
@@ -58,16 +60,17 @@ class NativeMembers(Members):
     """One env, the `task`, has all that the members share. `state` has the rest, with a row for each member."""
 
     state_version = 3
-    migrate_state = staticmethod(released.migrate)
-    _transient = ("_engine", "_audit", "_steps", "_threads", "_turns")
+    migrate_state = staticmethod(migration.migrate)
+    _transient = ("_engine", "_audit", "_steps", "_threads", "_turns", "_is_checked", "_in_doubt_until")
     _engine: Engine | None = None
     _audit: audit.Audit | None = None  # Built-in tasks have none.
     _steps = 0  # Since the audit was made.
+    _is_checked = True  # Whether no hook has run since the last audit.
+    _in_doubt_until = 0  # Up to this step all are audited, since a global stream has moved in one.
     _threads = 1
     _turns: turns.Turns | None = None
 
     objection: NotNative | None = None  # Why it is not quite exact, until the user has been told.
-    audits_always = False
 
     def __init__(self, first: int, task: MujocoEnv, state: MemberState, reads: Iterable[str] = ()) -> None:
         self.first, self.task, self.state = first, task, state
@@ -114,16 +117,30 @@ class NativeMembers(Members):
         is_float = type(actions) is np.ndarray and actions.dtype.kind == "f"
         actions = actions.astype(FLOAT64) if is_float or not engine.declared.before_physics else trees.snapshot(actions)
         try:
-            if self._audit is not None:
-                self._steps = steps = self._steps + 1
-                if not (steps % STEPS_PER_AUDIT and steps & (steps - 1)) or self.audits_always:
-                    with streams.refusing_draws():
-                        result = engine.run(engine.step, ids, actions)
-                    self._audit.check()
-                    return result
-            return engine.run(engine.step, ids, actions)
+            return engine.run(engine.step, ids, actions) if self._audit is None else self._guarded_step(ids, actions)
         except NotNative as error:
             raise explained(error, self.task)  # noqa: B904 (it is the same error)
+
+    def _guarded_step(self, ids: Array, actions: Tree) -> Step:
+        """Step a user's class. An audit takes long, so it comes only now and then."""
+        engine, steps = cast(Engine, self._engine), self._steps + 1
+        self._steps, self._is_checked = steps, False
+        if steps % STEPS_PER_AUDIT and steps & (steps - 1) and steps > self._in_doubt_until:
+            before = routing.positions()
+            result = engine.run(engine.step, ids, actions)
+            if (after := routing.positions()) != before:
+                streams.refuse_moves(before, after)
+                self._in_doubt_until = steps + STEPS_IN_DOUBT
+            return result
+        with streams.refusing_draws():
+            result = engine.run(engine.step, ids, actions)
+        cast(audit.Audit, self._audit).check()
+        return result
+
+    def audit_every_step(self) -> None:
+        """For a trial."""
+        self._started()
+        self._in_doubt_until = sys.maxsize
 
     def check_reset(self, ids: Array, keywords: Keywords) -> None:
         for row in range(len(ids)):
@@ -131,6 +148,7 @@ class NativeMembers(Members):
 
     def reset(self, ids: Array, keywords: Keywords) -> Tree:
         engine = self._engine or self._started()
+        self._is_checked = False
         if "init_state" in keywords:
             keywords = keywords | {"init_state": list(map(self.task.check_reset, keywords["init_state"]))}
         try:
@@ -145,31 +163,36 @@ class NativeMembers(Members):
 
     def check_shared(self) -> None:
         """Raise NotNative if the hooks have changed anything that the members share."""
-        if self._audit is not None:
+        if self._audit is not None and not self._is_checked:
             with _explaining(self.task):
                 self._audit.check()
+            self._is_checked = True
 
     def derived_fields(self) -> list[str]:
         """The names of those that the hooks have read so far."""
         return self.reads if self._engine is None else sorted(self._engine.physics.reads)
 
     def member(self, index: int) -> Member:
+        self.check_shared()
         return turns.as_member(self.state, index, turns.copy_of(self.task))
 
     def get_env(self, index: int) -> AnyEnv:
+        self.check_shared()
         return copies.with_streams(turns.as_member(self.state, index, turns.copy_of(self.task, standalone=True)))
 
-    def misfit(self, env: AnyEnv) -> str | None:
-        return copies.misfit(self.task, env)
+    def why_incompatible(self, env: AnyEnv) -> str | None:
+        return copies.why_incompatible(self.task, env)
 
     def put(self, ids: Array, member: Member) -> None:
+        self.check_shared()
         state, env = self.state, member.env
         with _explaining(self.task):
-            difference = sameness.difference(self.task, self._taking_turns().model, env)
+            if difference := sameness.difference(self.task, self._taking_turns().model, env):
+                [env] = copies.for_members(env, 1, [self.task], all_shared=True)
+                difference = sameness.difference(self.task, self._taking_turns().model, env)
             if difference and len(ids) < len(self):
                 raise difference
             if difference:
-                [env] = copies.for_members(env, 1, [self.task])
                 sameness.check_batchable(env)
             rows = MemberState.of(env, member.seed, member.stream, self.derived_fields())
             if member.seed is None:  # It was never in a batch, so the members keep their global streams.
@@ -177,7 +200,7 @@ class NativeMembers(Members):
                 rows = rows.take(np.zeros(len(ids), int))
                 rows.seeds, rows.global_streams = state.seeds[ids], state.global_streams[ids]
             if difference:
-                self._go_on_with(env, rows.take(np.arange(len(ids)) % len(rows)))
+                self._replace_task(env, rows.take(np.arange(len(ids)) % len(rows)))
             else:
                 self._put(ids, rows)
 
@@ -191,7 +214,7 @@ class NativeMembers(Members):
         else:
             self._one_by_one(ids, lambda one, row: one.seed(ONLY, [seeds[row]]))
 
-    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Any]:
+    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Called]:
         return self._one_by_one(ids, lambda one, _: one.call(ONLY, name, args, kwargs))
 
     def get_attr(self, ids: Array, name: str) -> list[Any]:
@@ -204,6 +227,12 @@ class NativeMembers(Members):
             return [trees.unshared(value) for _ in ids]
         return self._one_by_one(ids, lambda one, _: one.get_attr(ONLY, name), keep=False)
 
+    def check_attr(self, ids: Array, name: str, is_one_for_all: bool, values: list[Any]) -> None:
+        for value in values:
+            copies.check_value(self.task, name, value, is_one_for_all)
+        if "." in name and not name.startswith(("model.", "data.")):
+            copies.check_owner(self.task, turns.copy_of(self.task), name, values, len(self))
+
     def set_attr(self, ids: Array, name: str, values: list[Any]) -> None:
         is_plain = name not in sameness.OWN_TO_EACH and _is_data(inspect.getattr_static(self.task, name, None))
         if name in self.state.attributes:
@@ -214,9 +243,9 @@ class NativeMembers(Members):
                 raise explained(sameness.differing(name), self.task)
             self.check_shared()
             setattr(self.task, name, trees.unshared(values[0]))
-            self._go_on_with(self.task, self.state)
+            self._replace_task(self.task, self.state)
         else:
-            self._one_by_one(ids, lambda one, row: one.set_attr(ONLY, name, [values[row]]))
+            self._one_by_one(ids, lambda one, row: one.set_attr(ONLY, name, [values[row]]), meshes="model" in name)
 
     def draw(self, index: int, options: dict[str, Any]) -> Array:
         """The task draws the member, and so keeps one renderer for all."""
@@ -229,8 +258,9 @@ class NativeMembers(Members):
 
     def use_threads(self, threads: int) -> None:
         if threads != self._threads:
+            self.check_shared()
             self._threads = threads
-            self._go_on_with(self.task, self.state)
+            self._replace_task(self.task, self.state)
 
     def close(self) -> None:
         self.stop()
@@ -245,6 +275,7 @@ class NativeMembers(Members):
     def _started(self) -> Engine:
         self._engine = Engine(self.task, self.state, self.reads, self._threads)
         self._audit, self._steps = audit.Audit(self.task) if audit.is_needed(self.task) else None, 0
+        self._in_doubt_until = 0
         return self._engine
 
     def _physics(self) -> Simulations:
@@ -258,7 +289,7 @@ class NativeMembers(Members):
         self.state.put(ids, rows)
         physics.update_constants(ids)
 
-    def _go_on_with(self, task: MujocoEnv, state: MemberState) -> None:
+    def _replace_task(self, task: MujocoEnv, state: MemberState) -> None:
         """Go on with another task, or with the same after a change of what the members share."""
         self.reads = self.derived_fields()
         self.stop()
@@ -291,11 +322,16 @@ class NativeMembers(Members):
                 raise blame(self.first + entered, error) from None
 
     def _one_by_one(
-        self, ids: Array, work: Callable[[SerialMembers, int], list[T] | None], *, keep: bool = True
+        self,
+        ids: Array,
+        work: Callable[[SerialMembers, int], list[T] | None],
+        *,
+        keep: bool = True,
+        meshes: bool = False,
     ) -> list[T]:
         """Run `work(group of one, row)` on each of `ids` as an ordinary env. With `keep`, take in all that it changes.
 
-        If that is refused, or raises for any member, nothing has changed.
+        If that is refused, or raises for any member, nothing has changed. `meshes`: whether it may edit those.
         """
         results: list[T] = []
 
@@ -309,12 +345,12 @@ class NativeMembers(Members):
             self._taking_turns().visit(self.state, ids, on_one)
             return results
         with _explaining(self.task):
-            task, rows = self._taking_turns().change(self.state, ids, on_one, self.derived_fields())
+            task, rows = self._taking_turns().change(self.state, ids, on_one, self.derived_fields(), meshes)
             if task is self.task:
                 self._put(ids, rows)
             else:
                 sameness.check_batchable(task)
-                self._go_on_with(task, rows)
+                self._replace_task(task, rows)
         return results
 
 

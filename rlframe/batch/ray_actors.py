@@ -22,7 +22,7 @@ REQUESTS_PER_SNAPSHOT = 200
 MAX_LOSSES_PER_REQUEST = 5
 CLOSE_SECONDS = 10
 SNAPSHOT_SECONDS = 60
-READ_ONLY = ("snapshot", "get_env", "draw", "check_reset", "latest_infos", "misfit", "members")
+READ_ONLY = ("snapshot", "get_env", "draw", "check_reset", "check_attr", "latest_infos", "why_incompatible", "members")
 
 
 def connect() -> Any:

@@ -6,6 +6,8 @@ them too. So while any members run, a stand-in takes each draw and only then loo
 This leans on how NumPy and `random` work inside. tests/batch/test_routing.py fails if they change.
 """
 
+import ctypes
+import functools
 import pkgutil
 import random
 import threading
@@ -205,3 +207,19 @@ def end(user: object) -> None:
 def forget(owner: Owner) -> None:
     """`owner`, which has drawn from `np.random`, will not run again."""
     _numpy.forget(owner)
+
+
+def positions() -> tuple[bytes, bytes]:
+    """Values that change when `np.random` or `random` draws. Their own `get_state` would take 30 microseconds."""
+    return _memory_of(get_bit_generator()).raw, _PYTHON_POSITION.raw
+
+
+@functools.lru_cache(maxsize=1)  # That also keeps the generator alive.
+def _memory_of(generator: np.random.BitGenerator) -> ctypes.Array[ctypes.c_char]:
+    """The words and the position of NumPy's usual generator. Of any other, nothing."""
+    if type(generator) is not np.random.MT19937:
+        return ctypes.create_string_buffer(0)
+    return (ctypes.c_char * (4 * 625)).from_address(generator.ctypes.state_address)
+
+
+_PYTHON_POSITION = (ctypes.c_char * 8).from_address(id(SHARED_RANDOM) + object.__basicsize__)  # With its first word.

@@ -10,14 +10,14 @@ import numpy as np
 
 from rlframe.batch import copies
 from rlframe.batch.errors import blame
-from rlframe.batch.members import Keywords, Member, Members
+from rlframe.batch.members import Called, Keywords, Member, Members
 from rlframe.batch.streams import Streams, own_streams
 from rlframe.checkpoint.copying import exact_copy
 from rlframe.core import trees
 from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import Array
 from rlframe.core.trees import Info, Tree
-from rlframe.env import attributes
+from rlframe.env import attributes, clock
 from rlframe.env.base import Step, close_env, seed_env
 from rlframe.env.proxy import check_reset, reset_info
 
@@ -52,8 +52,12 @@ class SerialMembers(Members):
     def get_env(self, index: int) -> AnyEnv:
         return copies.with_streams(self.member(index)._replace(env=exact_copy(self.envs[index])))
 
-    def misfit(self, env: AnyEnv) -> str | None:
-        return copies.misfit(self.envs[0], env) if all(copies.misfit(each, env) for each in self.envs) else None
+    def why_incompatible(self, env: AnyEnv) -> str | None:
+        return (
+            copies.why_incompatible(self.envs[0], env)
+            if all(copies.why_incompatible(each, env) for each in self.envs)
+            else None
+        )
 
     def put(self, ids: Array, member: Member) -> None:
         self.put_each([(ids, member)])
@@ -98,14 +102,22 @@ class SerialMembers(Members):
     def reset_infos(self, ids: Array) -> Info:
         return trees.stack_infos(self._each(ids, lambda env, _: reset_info(env)))
 
-    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Any]:
-        def call_one(env: AnyEnv, _: int) -> object:
-            return trees.unshared(attributes.get(env, name)(*trees.unshared(args), **trees.unshared(kwargs)))
+    def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Called]:
+        def call_one(env: AnyEnv, _: int) -> Called:
+            before = clock.reading(env)
+            result = attributes.get(env, name)(*trees.unshared(args), **trees.unshared(kwargs))
+            return trees.unshared(result), clock.reading(env) != before
 
         return self._each(ids, call_one)
 
     def get_attr(self, ids: Array, name: str) -> list[Any]:
         return self._each(ids, lambda env, _: trees.unshared(attributes.get(env, name)))
+
+    def check_attr(self, ids: Array, name: str, is_one_for_all: bool, values: list[Any]) -> None:
+        for index, value in zip(ids.tolist(), values, strict=True):
+            copies.check_value(self.envs[index], name, value, is_one_for_all)
+        if "." in name and len(self) > 1:
+            copies.check_owner(self.envs[0], self.envs[1], name, values, len(self))
 
     def set_attr(self, ids: Array, name: str, values: list[Any]) -> None:
         self._each(ids, lambda env, row: attributes.set(env, name, trees.unshared(values[row], _own_physics)))

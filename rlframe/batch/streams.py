@@ -105,7 +105,17 @@ def refusing_draws() -> Iterator[None]:
     if threading.active_count() == 1:  # Otherwise another thread may have drawn.
         sources += [NAMES[source] for source, state in before.items() if after[source] != state]
     if sources:
-        raise NotNative(f"a hook draws from {sources[0]} for all members at once. Use self.member_rng")
+        raise _drawn_from(sources[0])
+
+
+def refuse_moves(before: tuple[bytes, bytes], after: tuple[bytes, bytes]) -> None:
+    """The `routing.positions` have moved while hooks ran. Raise NotNative, unless another thread may have drawn."""
+    if threading.active_count() == 1:
+        raise _drawn_from("np.random" if before[0] != after[0] else NAMES["random"])
+
+
+def _drawn_from(source: str) -> NotNative:
+    return NotNative(f"a hook draws from {source} for all members at once. Use self.member_rng")
 
 
 def warn(message: str) -> None:

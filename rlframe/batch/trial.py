@@ -34,7 +34,7 @@ def try_out(group: NativeMembers, size: int = SIZE, rounds: int = 1, *, always: 
         return
     picks, env = [index % len(group) for index in range(size)], turns.copy_of(group.task)
     native, alone = (group.reseeded(picks, range(size), env) for _ in range(2))
-    native.audits_always = True
+    native.audit_every_step()
     with global_state_kept(), np.errstate(all="ignore"):
         script, found, failure = _script(env, size, rounds), [], None
         try:
@@ -56,20 +56,20 @@ def try_out(group: NativeMembers, size: int = SIZE, rounds: int = 1, *, always: 
             )
         return  # Otherwise it fails on any backend, and does so again where its error is of use.
     if failure is not None:
-        cause = f"a batch raised {type(failure).__name__}: {_headline(failure)}. {_advice(failure)}"
-        raise explained(NotNative(cause), env) from failure
-    for (ids, _), together, each in zip(script, found, expected, strict=True):
+        raise explained(NotNative(_cause_and_cure(failure)), env) from failure
+    for (ids, _), natively, each in zip(script, found, expected, strict=True):
         for row, index in enumerate(ids.tolist()):
-            _compare(env, trees.take(together, row), each[index])
+            _compare(env, trees.take(natively, row), each[index])
 
 
-def _advice(error: Exception) -> str:
-    """The likely cures for an `error` that only a batch raises."""
+def _cause_and_cure(error: Exception) -> str:
+    """For an `error` that only a batch raises."""
     if callable(getattr(mujoco, call := _headline(error).partition("(")[0], None)):
-        return f"A hook calls mujoco.{call}, which takes one simulation. Read a field or a sensor instead"
-    if isinstance(error, TypeError):
-        return f"{CAST_ADVICE}. {AXIS_ADVICE}"
-    return f"{READ_ONLY_ADVICE}. {AXIS_ADVICE}" if isinstance(error, ValueError) else AXIS_ADVICE
+        return f"a hook calls mujoco.{call}, which takes one simulation. Read a field or a sensor instead"
+    likely = [
+        advice for kind, advice in ((TypeError, CAST_ADVICE), (ValueError, READ_ONLY_ADVICE)) if isinstance(error, kind)
+    ]
+    return ". ".join([f"a batch raised {type(error).__name__}: {_headline(error)}", *likely, AXIS_ADVICE])
 
 
 def _headline(error: Exception) -> str:
@@ -114,9 +114,9 @@ def _perform(group: Members, ids: Array, actions: Any) -> Outcome:
     return {"is_done": dones, "reward_terms": rewards, "observe": observations, "diagnostics": info}
 
 
-def _compare(env: object, together: Outcome, alone: Outcome) -> None:
-    for hook in together:
-        ours, theirs = _leaves(together[hook]), _leaves(alone[hook])
+def _compare(env: object, natively: Outcome, alone: Outcome) -> None:
+    for hook in natively:
+        ours, theirs = _leaves(natively[hook]), _leaves(alone[hook])
         pairs = list(zip(ours, theirs, strict=False))
         if len(ours) != len(theirs) or not all(
             np.shape(a) == np.shape(b) and np.allclose(a, b, ROUNDING, ROUNDING, equal_nan=True) for a, b in pairs

@@ -46,6 +46,9 @@ def exact_copy(obj: T, in_place_of: Mapping[int, object] | None = None) -> T:
     given = in_place_of or {}
 
     class Replacing(_Copier):
+        def __init__(self, blocks: Blocks | None = None, owners: Iterable[int] = ()) -> None:
+            super().__init__(blocks, [*owners, *given])  # So that views into a replaced part lead into the new one.
+
         def persistent_id(self, part: object) -> int | None:
             return id(part) if id(part) in given else None
 

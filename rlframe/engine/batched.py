@@ -110,14 +110,14 @@ class Engine:
             terms[name] = rows = self._one_each("reward_terms", value, FLOAT64)
             rewards += rows
         terms.pop(None, None)
-        self._keep()
+        self._copy_assigned()
         if declared.after_reward:
             task.after_reward(data, actions)
-            self._keep()
+            self._copy_assigned()
         observations, dones, info = self._observe(), self._is_done(), terms
         if declared.diagnostics:
             info = single.with_diagnostics(terms, self._entries(task.diagnostics(data)))
-            self._keep()
+            self._copy_assigned()
         result = tuple.__new__(Step, (observations, rewards, dones, info))
         return divergence.ended(result, diverged.mask, terms) if diverged else result
 
@@ -161,7 +161,7 @@ class Engine:
             self._shown = rows.copy() if ids is None else trees.take(rows, ids)
             vars(self.task).update(self._shown)
 
-    def _keep(self) -> None:
+    def _copy_assigned(self) -> None:
         """Copy the `per_member` attributes that a hook has assigned."""
         for name, shown in self._shown.items():
             if (value := vars(self.task)[name]) is not shown:
@@ -185,7 +185,7 @@ class Engine:
         finally:
             self._writable_model = None
         controls = single.checked_controls(self.task, controls, (self.size, physics.sim.model.nu))
-        self._keep()
+        self._copy_assigned()
         physics.write_back(ids, data, model)
         self.data = physics.data(ids)
         return controls
@@ -196,12 +196,12 @@ class Engine:
             observations = trees.map_leaves(lambda leaf: self._rows("observe", np.array(leaf, FLOAT64)), observed)
         else:
             observations = self._rows("observe", np.array(observed, FLOAT64))
-        self._keep()
+        self._copy_assigned()
         return observations
 
     def _is_done(self) -> Array:
         done = self.task.is_done(self.data)
-        self._keep()
+        self._copy_assigned()
         if (done is True or done is np.True_) and self.size > 1 and not self._each_is_done():
             raise NotNative(f"is_done gave one True for {self.size} members, which would end them all. {AXIS_ADVICE}")
         return self._one_each("is_done", done, np.bool_)

@@ -363,9 +363,7 @@ class MujocoEnv(Env):
                 )
             raise TypeError(message)
         for name, value in attributes.items():
-            present = getattr(self, name, None)
-            if numbers.type_of(present) is not None and (self.batched or isinstance(present, np.ndarray)):
-                numbers.check_shape(name, value, present)
+            numbers.check_per_member(self, name, value)
         model = self._sim.model
         return None if init_state is None else finite_array("init_state", init_state, (model.nq + model.nv,)).copy()
 
@@ -405,7 +403,7 @@ class MujocoEnv(Env):
                 `frame_skip` physics steps.
         """
         self._own_simulation()
-        single.simulate(self, self._checked_action(action), single.noted(self))
+        single.simulate(self, self._checked_action(action), single.own_attributes(self))
 
     def inject_action_noise(self, action: Array) -> Array:
         """Return the controls `action` with the noise that `action_noise` asks for, which is drawn from `rng`."""
@@ -424,8 +422,7 @@ class MujocoEnv(Env):
         sim = self._own_simulation()
         position, velocity = finite_array("qpos", qpos, (sim.model.nq,)), finite_array("qvel", qvel, (sim.model.nv,))
         sim.restart(position.copy(), velocity.copy(), self._declared.rules)
-        if clock.ATTRIBUTE in vars(self):
-            clock.set_age(self, clock.age(self))  # A Sampler then sees that the env has been moved.
+        clock.note_move(self)
 
     def effort(self, action: Array) -> Array:
         """Measure the size of an action, for a control cost.

@@ -45,8 +45,9 @@ def conform_all(attributes: dict[str, Any], types: dict[str, str]) -> None:
             attributes[name] = conformed(value, first)
 
 
-def check_shape(name: str, value: Any, present: Any) -> None:
-    """Raise ValueError unless `value` can take the place of the numbers `present` in the attribute `name`."""
-    if type_of(value) is None or np.shape(value) != np.shape(present):
-        shape = np.shape(present)
-        raise ValueError(f"{name} is per_member, so each member needs numbers of shape {shape}, got {value!r}")
+def check_per_member(env: Any, name: str, value: Any) -> None:
+    """Raise ValueError if `name` is a `per_member` attribute of `env`, and `value` would change its shape."""
+    present: Any = getattr(env, name, None) if name in env._declared.per_member else None
+    is_fixed = type_of(present) is not None and (env.batched or isinstance(present, np.ndarray))
+    if is_fixed and (type_of(value) is None or np.shape(value) != np.shape(present)):
+        raise ValueError(f"{name} is per_member, so it needs numbers of shape {np.shape(present)}, got {value!r}")

@@ -1,5 +1,6 @@
 """Whether members are alike in all that a native batch keeps only once."""
 
+import copy
 import functools
 import types
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import numpy as np
 from rlframe.checkpoint.pickling import dumps
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env import clock
-from rlframe.env.base import cached
+from rlframe.env.base import SPACES, cached
 from rlframe.physics import models, savers, stages
 from rlframe.physics.protocol import MembersDiffer, NotNative
 from rlframe.physics.snapshots import ModelSnapshot
@@ -50,8 +51,9 @@ def difference(
     ours, theirs = task._attributes(), other._attributes()
     for name in (ours.keys() | theirs.keys()) - OWN_TO_EACH - set(task._declared.per_member):
         a, b = ours.get(name, _ABSENT), theirs.get(name, _ABSENT)
-        is_unused_cache = (a is _ABSENT or b is _ABSENT) and _is_cache(task, name)
-        if not (is_unused_cache or same(a, b, (task, other))):
+        if (a is _ABSENT or b is _ABSENT) and _is_cache(task, name):  # It counts as what it would be filled with.
+            a, b = (None, None) if name in SPACES else (getattr(copy.copy(env), name, None) for env in (task, other))
+        if not same(a, b, (task, other)):
             return differing(name)
     if fields := model.changed(other._sim.model, assets=assets, meshes=meshes):
         field = min(fields, key=lambda name: name in models.PURE_CONSTANTS or name.startswith("stat."))
@@ -97,7 +99,7 @@ def same(a: Any, b: Any, owners: tuple[object, object] = (None, None)) -> bool:
     if isinstance(a, list | tuple):
         return len(a) == len(b) and all(same(x, y, owners) for x, y in zip(a, b, strict=True))
     if isinstance(a, dict):
-        return a.keys() == b.keys() and all(same(a[key], b[key], owners) for key in a)
+        return list(a) == list(b) and all(same(a[key], b[key], owners) for key in a)
     if isinstance(a, types.MethodType):
         return a.__func__ is b.__func__ and same(a.__self__, b.__self__, owners)
     if isinstance(a, str | bytes | set | frozenset | Space):

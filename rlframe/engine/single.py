@@ -27,7 +27,7 @@ Known: TypeAlias = dict[str, object]
 def step(task: Task, action: Action) -> Step:
     """Apply a checked `action`, which the hooks may keep."""
     declared, divergences = task._declared, task._divergences
-    known = noted(task) if declared.per_member else {}
+    known = own_attributes(task) if declared.per_member else {}
     if hasattr(type(task).forward_dynamics, "is_default"):
         simulate(task, action, known)  # Spares checking the action again.
     else:
@@ -38,19 +38,19 @@ def step(task: Task, action: Action) -> Step:
         reward += value  # Not `sum`, which rounds differently from a batch since Python 3.12.
     terms.pop(None, None)
     if known:
-        keep(task, known)
+        copy_assigned(task, known)
     if declared.after_reward:
         task.after_reward(data, action)
-        keep(task, known)
+        copy_assigned(task, known)
     observation = task.get_current_obs()
     if known:
-        keep(task, known)
+        copy_assigned(task, known)
     done = bool(task.is_done(data))
     if known:
-        keep(task, known)
+        copy_assigned(task, known)
     info = with_diagnostics(terms, entries(task.diagnostics(data))) if declared.diagnostics else terms
     if known:
-        keep(task, known)
+        copy_assigned(task, known)
     result = tuple.__new__(Step, (observation, reward, done, info))
     return result if task._divergences == divergences else divergence.ended(result, True, terms)
 
@@ -61,7 +61,7 @@ def simulate(task: Task, action: Action, known: Known) -> None:
     if declared.before_physics:
         sim.update_constants(declared.rules)
         controls = checked_controls(task, task.before_physics(sim.data, trees.snapshot(action)), sim.controls_shape())
-        keep(task, known)
+        copy_assigned(task, known)
     if declared.notes_position:
         note_position(task, sim.data)
     if diverged := sim.advance(task.inject_action_noise(controls), task.frame_skip, declared.rules):
@@ -76,7 +76,7 @@ def recover(task: Task, diverged: Divergence) -> None:
 
 def reset(task: Task, init_state: Array | None, keywords: Mapping[str, object]) -> Observation:
     """Start an episode, and return its first observation."""
-    rules, known = task._declared.rules, noted(task)
+    rules, known = task._declared.rules, own_attributes(task)
     task._sim.update_constants(rules)  # The model may have been edited since the last step.
     qpos, qvel = begin_episode(task, init_state, keywords, known)
     if hasattr(task.set_state, "is_default"):
@@ -84,7 +84,7 @@ def reset(task: Task, init_state: Array | None, keywords: Mapping[str, object]) 
     else:
         task.set_state(qpos, qvel)
     observation = task.get_current_obs()
-    keep(task, known)
+    copy_assigned(task, known)
     return observation
 
 
@@ -96,25 +96,25 @@ def begin_episode(
         task.new_episode(task.rng)
     for name, value in keywords.items():
         setattr(task, name, copy.copy(value))
-    keep(task, known)
+    copy_assigned(task, known)
     model = task._sim.model
     if init_state is not None:
         return init_state[: model.nq], init_state[model.nq :]
     if not hasattr(task.initial_state, "is_default"):
         task._sim.update_constants(task._declared.rules)  # It may read them.
     qpos, qvel = task.initial_state(task.rng)
-    keep(task, known)
+    copy_assigned(task, known)
     return finite_array("qpos", qpos, (model.nq,)).copy(), finite_array("qvel", qvel, (model.nv,)).copy()
 
 
-def noted(task: Task) -> Known:
-    """The `per_member` attributes, with their proper types, for `keep`."""
+def own_attributes(task: Task) -> Known:
+    """The `per_member` attributes, with their proper types, for `copy_assigned`."""
     if task._number_types:
         numbers.conform_all(task.__dict__, task._number_types)
     return {name: task.__dict__.get(name) for name in task._declared.per_member}
 
 
-def keep(task: Task, known: Known) -> None:
+def copy_assigned(task: Task, known: Known) -> None:
     """Copy the arrays that a hook has assigned, as a batch would, so that none is a view into `data` or another."""
     attributes, types = task.__dict__, task._number_types
     for name, before in known.items():

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
+from rlframe.checkpoint.copying import exact_copy
 from rlframe.core.checks import Array
 from rlframe.core.randomness import GLOBAL_GENERATORS
 from rlframe.engine import sameness
@@ -18,10 +19,10 @@ T = TypeVar("T")
 def copy_of(task: MujocoEnv, sim: Simulation | None = None, *, standalone: bool = False) -> MujocoEnv:
     """A copy of `task`, around `sim` if given. Unless `standalone`, it shares what the task does with its maker."""
     shared = () if standalone else (*sameness.shared_arguments(task), *GLOBAL_GENERATORS.values())
-    memo: dict[int, object] = {id(value): value for value in shared}
+    kept: dict[int, object] = {id(value): value for value in shared}
     if sim is not None:
-        memo |= {id(task._sim): sim, id(task._sim.model): sim.model, id(task._sim.data): sim.data}
-    return copy.deepcopy(task, memo)
+        kept |= {id(task._sim): sim, id(task._sim.model): sim.model, id(task._sim.data): sim.data}
+    return exact_copy(task, kept)
 
 
 def as_member(state: MemberState, index: int, env: MujocoEnv) -> Member:
@@ -40,15 +41,23 @@ class Turns:
     def visit(self, state: MemberState, ids: Array, work: Callable[[Member, int], object]) -> None:
         """Call `work(member, row)` for each of `ids`, and drop what it changes."""
         for row, index in enumerate(ids.tolist()):
-            self._turn(state, index, work, row, len(ids))
+            self._turn(state, index, work, row, row == len(ids) - 1)
 
     def change(
-        self, state: MemberState, ids: Array, work: Callable[[Member, int], Member], derived: Collection[str]
+        self,
+        state: MemberState,
+        ids: Array,
+        work: Callable[[Member, int], Member],
+        derived: Collection[str],
+        meshes: bool,
     ) -> tuple[MujocoEnv, MemberState]:
-        """The task and the rows `ids` as `work` leaves them. Raises MembersDiffer if it sets the members apart."""
+        """The task and the rows `ids` as `work` leaves them. Raises MembersDiffer if it sets the members apart.
+
+        Meshes take long to compare, and an edit of them lasts. So unless `meshes`, only the first and last turns do.
+        """
         task, model, changed = self.task, self.model, []
         for row, index in enumerate(ids.tolist()):
-            member = self._turn(state, index, work, row, len(ids))
+            member = self._turn(state, index, work, row, meshes or row in (0, len(ids) - 1))
             if difference := sameness.difference(task, model, member.env, assets=self._spare is None):
                 if row or len(ids) < len(state):
                     raise difference
@@ -56,13 +65,12 @@ class Turns:
             changed.append(MemberState.of(*member, derived))
         return task, MemberState.joined(changed, len(ids))
 
-    def _turn(self, state: MemberState, index: int, work: Callable[[Member, int], T], row: int, rows: int) -> T:
+    def _turn(self, state: MemberState, index: int, work: Callable[[Member, int], T], row: int, meshes: bool) -> T:
         spare, self._spare = self._spare, None
         env = copy_of(self.task, spare)
         sim, model, data = env._sim, env._sim.model, env._sim.data
         result = work(as_member(state, index, env), row)
-        # Assets take long to compare, and an edit of them would last until the last member's turn.
-        is_edited = self.model.changed(model, assets=row in (0, rows - 1))
+        is_edited = self.model.changed(model, meshes=meshes)
         if not is_edited and env._sim is sim and sim.model is model and sim.data is data:
             self._spare = sim
         return result

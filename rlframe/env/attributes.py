@@ -4,12 +4,7 @@ The layers of an env are its wrappers, the env itself, and inside a `GymEnv` the
 name may be dotted, as `"model.opt.gravity"` is. Its first part then picks the layer.
 """
 
-import dis
 import functools
-import inspect
-import itertools
-import types
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -86,42 +81,3 @@ def fitted(name: str, value: object, field: Array) -> Array:
     if given.shape not in ((), field.shape):
         raise ValueError(f"{name} must have shape {field.shape}, got {given.shape}")
     return given
-
-
-@functools.lru_cache(maxsize=256)
-def assigned_by(cls: type) -> frozenset[str]:
-    """The names that the methods in the body of `cls` assign on `self`.
-
-    From Python 3.13 on, `__static_attributes__` is nearly this. But it lacks `self.t += 1`, and a class that was saved
-    by an older Python.
-    """
-    found = (code for value in vars(cls).values() for code in _functions(value))
-    methods = (code for code in found if code.co_qualname.split(".")[-2:-1] == [cls.__name__])
-    return frozenset(name for method in methods for name in _stores(method))
-
-
-def _functions(value: object, depth: int = 4) -> Iterator[types.CodeType]:
-    """The code of a method or a property, also under decorators."""
-    parts = [getattr(value, name, None) for name in ("fget", "fset", "func")] if hasattr(type(value), "__get__") else []
-    if inspect.isfunction(value):
-        yield value.__code__
-        parts += [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
-    for part in filter(inspect.isfunction, parts if depth else ()):
-        yield from _functions(part, depth - 1)
-
-
-def _stores(code: types.CodeType, owner: str | None = None) -> Iterator[str]:
-    """The attributes that `code` assigns on its first argument, or on the `owner` of the method that encloses it."""
-    owner = owner or next(iter(code.co_varnames[: code.co_argcount]), None)
-    steps = [step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "COPY")]
-    read = []
-    for before, step in itertools.pairwise(steps):
-        loaded = before.argval[-1] if isinstance(before.argval, tuple) and before.argval else before.argval
-        is_on_owner = ("LOAD_FAST" in before.opname or before.opname == "LOAD_DEREF") and loaded == owner
-        if step.opname == "LOAD_ATTR" and is_on_owner:
-            read.append(step.argval)
-        elif step.opname == "STORE_ATTR" and (is_on_owner or (before.opname == "SWAP" and step.argval in read)):
-            yield step.argval
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType) and owner in inner.co_freevars:
-            yield from _stores(inner, owner)

@@ -332,6 +332,8 @@ class Env(SerializableBase):
         """
         if is_assigned := force or self.has_wrapper_attr(name):
             attributes.set(self, name, value)
+            if name.partition(".")[0] == "data":
+                clock.note_move(attributes.layers(self)[-1])
         return is_assigned
 
     def has_wrapper_attr(self, name: str) -> bool:

@@ -55,6 +55,14 @@ def set_age(env: object, age: int) -> None:
         vars(env)[ATTRIBUTE] = count("age", age, minimum=0), getattr(env, ATTRIBUTE)[1] + 1
 
 
+def note_move(env: object) -> None:
+    """Note that `env` has been given a state in mid-episode, so that a reader such as a `Sampler` sees it."""
+    if isinstance(clock := getattr(env, "__dict__", {}).get(ATTRIBUTE), Clock):
+        clock.moves += 1
+    elif clock is not None:
+        set_age(env, clock[0])
+
+
 def confirm_age(env: object, expected: int) -> None:
     """For a caller that has just stepped or reset one `env`, whose method may have been patched since."""
     if age(env) != expected:

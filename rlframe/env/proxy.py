@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, TypedDict, TypeVar, Unpack, cast
 
@@ -13,7 +14,7 @@ from rlframe.core import annotated
 from rlframe.core.aliases import Action, AnyEnv, AnySeed, Observation, Paths, any_signature
 from rlframe.core.checks import Array, member_indices, row_mask, source_indices
 from rlframe.core.randomness import derive_rng, make_rng, resolve_seed
-from rlframe.env import attributes, clock, paths, wrapper_state
+from rlframe.env import assignment, attributes, clock, paths, wrapper_state
 from rlframe.env.attributes import layers as layers
 from rlframe.env.base import Env, Step, cached, close_env, default, defined_no_later, is_written_in, seed_env
 from rlframe.env.protocols import Members, Policy, Summarize
@@ -72,7 +73,6 @@ class ProxyEnv(Env):
     """
 
     _wrapped_env: Any
-    _is_constructing = False
     _bookkeeping: ClassVar[tuple[str, ...]] = ()  # The attributes on which no member's future depends.
     _is_transparent = True  # Set in a class whose own `step` and `reset` keep no state that this class cannot see.
 
@@ -185,7 +185,7 @@ class ProxyEnv(Env):
         self._require_own("set_env")
         ids = member_indices(members, self.nenvs)
         inside, state = self._state_with_env(env, ids)
-        with self._all_or_none("set_env"):
+        with self._unusable_on_error("set_env"):
             self._wrapped_env.set_env(inside, ids)
             vars(self).update(state)
 
@@ -196,7 +196,7 @@ class ProxyEnv(Env):
         ids = source_indices(sources, self.nenvs)
         wrapper_state.warn_of_shared_stream(self)
         state = self._state_from_sources(ids)
-        with self._all_or_none("copy_members"):
+        with self._unusable_on_error("copy_members"):
             self._wrapped_env.copy_members(ids)
             vars(self).update(state)
 
@@ -250,7 +250,7 @@ class ProxyEnv(Env):
         """
         if self.auto_reset and not after_next_step:
             self._require_own("truncate", "after_restart", "_restarted")
-        with self._all_or_none("truncate"):
+        with self._unusable_on_error("truncate"):
             first = self._wrapped_env.truncate(mask, after_next_step=after_next_step)
             return None if first is None else self._restarted(row_mask("mask", mask, self.nenvs), first)
 
@@ -267,7 +267,7 @@ class ProxyEnv(Env):
         """
         self._require_own("restart", "after_restart", "_restarted")
         mask = row_mask("mask", mask, self.nenvs)
-        with self._all_or_none("restart"):
+        with self._unusable_on_error("restart"):
             return self._restarted(mask, self._wrapped_env.restart(mask, **kwargs))
 
     def rollout(
@@ -343,7 +343,7 @@ class ProxyEnv(Env):
         return (is_own or first in wrapper_state.names(cls)) and first not in ASKED_OF_MEMBERS
 
     @contextlib.contextmanager
-    def _all_or_none(self, action: str) -> Iterator[None]:
+    def _unusable_on_error(self, action: str) -> Iterator[None]:
         """If the block moves the batch inside and then fails, this layer refuses to go on until it is reset."""
         self._require_whole()
         before = clock.reading(self)
@@ -369,17 +369,6 @@ class ProxyEnv(Env):
         self._require_whole(SaveError, "be saved")
         return super().__getstate__()
 
-    def _construct(self, run_constructor: Callable[[], None]) -> None:
-        __tracebackhide__ = True
-
-        def run_with_own_attributes() -> None:
-            __tracebackhide__ = True
-            vars(self)["_is_constructing"] = True
-            run_constructor()
-            vars(self).pop("_is_constructing", None)
-
-        super()._construct(run_with_own_attributes)
-
     def joined_batch(self, index: int) -> None:
         if isinstance(self._wrapped_env, Env):
             self._wrapped_env.joined_batch(index)
@@ -402,17 +391,11 @@ class ProxyEnv(Env):
         return list({*super().__dir__(), *(name for name in inside if not name.startswith("_"))})
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name[0] == "_" or name in self.__dict__ or not self._held_inside(name) or self._keeps_on_wrapper(name):
+        own = name[0] == "_" or name in self.__dict__ or name in KEPT_ON_WRAPPER or hasattr(type(self), name)
+        if own or not self._held_inside(name) or assignment.is_own(self, name, sys._getframe(1)):
             super().__setattr__(name, value)
         else:
             setattr(self._wrapped_env, name, value)
-
-    def _keeps_on_wrapper(self, name: str) -> bool:
-        """Whether `name` is this wrapper's, though it is not assigned yet and an env inside has it too."""
-        cls = type(self)
-        if self._is_constructing or name in KEPT_ON_WRAPPER or hasattr(cls, name):
-            return True
-        return any(name in attributes.assigned_by(base) for base in cls.__mro__ if base not in ProxyEnv.__mro__)
 
 
 def check_reset(env: Any, keywords: dict[str, object]) -> object:

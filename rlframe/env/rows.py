@@ -69,9 +69,14 @@ def with_rows(name: str, value: Any, n: int) -> Any:
     return trees.map_leaves(leaf_with_rows, value)
 
 
+def is_one_for_all(values: object) -> bool:
+    """Whether `values` is a single number, string or dict, and not a value for each member."""
+    return isinstance(values, str | Mapping) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0
+
+
 def one_each(name: str, values: Any, n: int) -> list[Any]:
     """`values` as a list for `n` members. A single number, string or dict goes to all; `name` is for the error."""
-    if isinstance(values, str | Mapping) or not hasattr(values, "__len__") or getattr(values, "ndim", 1) == 0:
+    if is_one_for_all(values):
         return [values] * n
     if len(values) != n:
         raise ValueError(f"{name} must have one value for each of the {n} members, got {len(values)}")

@@ -40,7 +40,7 @@ class Simulations:
 
     def start(self) -> None:
         """Start the threads, and move the state into their memory."""
-        sim, state = self.sim, self.state
+        sim, state, self.batch = self.sim, self.state, None
         self._setup = stages.setup_for(sim, self.rules, self.reads)
         with callbacks_suspended():
             batch = stages.batch_for(sim, self.rules, self._setup, len(state), self.threads)
@@ -80,7 +80,7 @@ class Simulations:
         """The field `name` of all simulations, which is kept up to date from now on."""
         if name in ROW_FIELDS:
             return self.state.data[name]
-        if name not in self.reads:
+        if name not in self.state.derived:
             self.reads.add(name)
             setup = stages.setup_for(self.sim, self.rules, self.reads)
             if setup._replace(stage=NONE) == self._setup._replace(stage=NONE):

@@ -14,7 +14,7 @@ from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.physics.internals import unprofiled
 from rlframe.physics.mjcf import ModelSource
 from rlframe.physics.protocol import Divergence, Rules, is_sane
-from rlframe.physics.snapshots import set_field
+from rlframe.physics.snapshots import constant_inputs_of, set_field
 from rlframe.rendering.scene import Ball, Renderer
 from rlframe.serializable import SaveError, Serializable, lend
 from rlframe.serializable.table import Reduction, saves
@@ -30,7 +30,7 @@ class Simulation(Serializable):
     _transient = ("_renderer", "_arrays", "_constants_for", "_ranges")
     _ranges: tuple[Any, ...] = (None,)
     _arrays: tuple[Any, ...] = (None,)  # An MjData and the fields that each step needs, which are slow to look up.
-    _constants_for: list[bytes] | None = None  # The values from which the model's constants were last derived.
+    _constants_for: list[object] | None = None  # The values from which the model's constants were last derived.
     _renderer: Renderer | None = None
 
     def __init__(self, source: ModelSource) -> None:
@@ -132,17 +132,14 @@ class Simulation(Serializable):
         vars(self)["_constants_for"] = None
 
     def update_constants(self, rules: Rules) -> None:
-        """Derive the model's constants again if a field that they follow from has changed. `data` stays as it is."""
-        if rules.constant_inputs and self._constant_inputs(rules) != self._constants_for:
+        """If `rules` let any field vary that constants follow from, keep those up to date. `data` stays as it is."""
+        if rules.constant_inputs and constant_inputs_of(self.model) != self._constants_for:
             stat = self.model.stat
             view = stat.extent, stat.meansize, stat.center.copy()  # A model may set these, for its pictures.
             with unprofiled, callbacks_suspended():
                 mujoco.mj_setConst(self.model, models.scratch_data(self.model))
             stat.extent, stat.meansize, stat.center = view
-            self._constants_for = self._constant_inputs(rules)
-
-    def _constant_inputs(self, rules: Rules) -> list[bytes]:
-        return [value.tobytes() for value in self.fields(rules.constant_inputs).values()]
+            self._constants_for = constant_inputs_of(self.model)
 
     def draw(
         self, width: int, height: int, camera: Any, flags: Mapping[int, bool] | None = None, balls: Sequence[Ball] = ()

@@ -10,6 +10,7 @@ import numpy as np
 import xxhash
 
 from rlframe.physics.callbacks import callbacks_suspended
+from rlframe.physics.internals import CONSTANT_INPUTS
 
 ASSET_BYTES = 1 << 16  # A field of this size counts as an asset: it is hashed, not copied, and looked at less often.
 STRUCTS = ("opt", "stat", "vis.global_", "vis.headlight", "vis.map", "vis.quality", "vis.rgba", "vis.scale")
@@ -70,6 +71,19 @@ def fields_of(model: mujoco.MjModel) -> Fields:
             tuple(name for name, size in arrays.items() if size >= ASSET_BYTES),
         )
     return _fields_by_sizes[sizes]
+
+
+def constant_inputs_of(model: mujoco.MjModel) -> list[object]:
+    """The values of all fields from which `mj_setConst` derives others."""
+    numbers, arrays = _constant_inputs()
+    return [*_read(model, numbers), *map(np.ndarray.tobytes, _read(model, arrays))]
+
+
+@functools.cache
+def _constant_inputs() -> tuple[tuple[str, ...], tuple[str, ...]]:
+    names = tuple(name for name in field_names() if name in CONSTANT_INPUTS or name.startswith("opt."))
+    numbers = fields_of(empty_model()).numbers
+    return tuple(name for name in names if name in numbers), tuple(name for name in names if name not in numbers)
 
 
 def _read(model: mujoco.MjModel, names: tuple[str, ...]) -> Sequence[np.ndarray]:

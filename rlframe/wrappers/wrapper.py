@@ -151,7 +151,11 @@ class Wrapper(ProxyEnv):
         copies = self._needs_copies
         before = self._state_copy() if copies and type(self).inner_action is not Wrapper.inner_action else None
         try:
-            inner = self.inner_action(action) if before is None else self._apart(self.inner_action(rows.copied(action)))
+            inner = (
+                self.inner_action(action)
+                if before is None
+                else self._copy_if_aliased(self.inner_action(rows.copied(action)))
+            )
             result = self._wrapped_env.step(inner)
         except BaseException:
             vars(self).update(before or {})  # A refused step changes nothing.
@@ -203,7 +207,7 @@ class Wrapper(ProxyEnv):
 
         self._receive(observations, final, active)
         shows = self._changes_observations()
-        last = None if ended is None else self._turn_over(ended, final if shows else None, observations)
+        last = None if ended is None else self._restart_rows(ended, final if shows else None, observations)
         if shows:
             observations = self._shown_to_caller(observations)
             if active is not None:
@@ -228,7 +232,7 @@ class Wrapper(ProxyEnv):
         if self._active is not None:
             self._active = self._active | mask
         self._receive_restart(observations, mask)
-        self._turn_over(mask.nonzero()[0], None, observations)
+        self._restart_rows(mask.nonzero()[0], None, observations)
         return rows.zeroed(self._shown_to_caller(observations), mask)
 
     def check_reset(self, *args: Any, **kwargs: Any) -> Any:
@@ -297,7 +301,7 @@ class Wrapper(ProxyEnv):
                 rows.require_alike(f"{type(self).__name__}.{name}", own[name], value, len(self.leading_shape))
         return vars(self).update(own)
 
-    def _turn_over(self, ids: Array, final: Any, first: Any) -> Any:
+    def _restart_rows(self, ids: Array, final: Any, first: Any) -> Any:
         """Start the next episode of the members `ids`, and return their rows of `final` as the last one shows them."""
         if final is None and type(self).episode_started is Wrapper.episode_started:
             return None
@@ -325,8 +329,8 @@ class Wrapper(ProxyEnv):
             raise TypeError(f"{type(self).__name__}.episode_stepped must return the reward, got None")
         for key, value in info.items():
             if type(value) is np.ndarray:
-                info[key] = self._apart(value)
-        return self._apart(reward)
+                info[key] = self._copy_if_aliased(value)
+        return self._copy_if_aliased(reward)
 
     def _terminal_rows(self, ends: Any, info: Info) -> Array:
         terminal = np.asarray(ends, bool)
@@ -350,7 +354,7 @@ class Wrapper(ProxyEnv):
 
     def _shown_to_caller(self, observation: Any) -> Any:
         shown = self.outer_observation(observation)
-        return self._apart(shown) if self._needs_copies and self._changes_observations() else shown
+        return self._copy_if_aliased(shown) if self._needs_copies and self._changes_observations() else shown
 
     def _state(self) -> dict[str, Any]:
         return wrapper_state.of(self, self.leading_shape)
@@ -358,7 +362,7 @@ class Wrapper(ProxyEnv):
     def _state_copy(self) -> dict[str, Any]:
         return {name: rows.copied(value) for name, value in self._state().items()}
 
-    def _apart(self, value: Any) -> Any:
+    def _copy_if_aliased(self, value: Any) -> Any:
         """`value`, or a copy if it may share memory with a `per_member` attribute."""
         if type(value) is not np.ndarray or value.base is not None:
             return rows.copied(value)

@@ -59,6 +59,21 @@ def in_a_member(draw):
     return result
 
 
+@pytest.mark.parametrize(
+    ("draw", "source"),
+    [
+        (np.random.rand, 0),
+        (lambda: np.random.bytes(4 * 624), 0),
+        (random.random, 1),
+        (lambda: random.randbytes(4 * 624), 1),
+    ],
+)
+def test_a_draw_moves_the_position_of_its_stream_alone_even_by_a_whole_cycle(draw, source):
+    before = routing.positions()
+    draw()
+    assert [a != b for a, b in zip(before, routing.positions(), strict=True)] == [source == 0, source == 1]
+
+
 def test_these_tests_know_every_function_of_both_modules():
     numpys = {name for name in np.random.mtrand.__all__ if not isinstance(getattr(np.random, name), type)}
     assert numpys - {"get_bit_generator", "set_bit_generator"} == {*by_name(NUMPY_CALLS), "shuffle", "set_state"}

@@ -1,6 +1,7 @@
 """`set_env`, `copy_members`, and names that reach their layer, on every backend."""
 
 import copy
+import functools
 
 import mujoco
 import numpy as np
@@ -103,6 +104,7 @@ def test_another_class_or_model_or_a_bad_index_is_refused_and_nothing_changes(ba
             (lambda: batch.copy_members([0, 1, 2]), ValueError, "sources"),
             (lambda: batch.copy_members([0, 1, 2, 0.5]), ValueError, "sources"),
             (lambda: batch.set_attr("data.qpos", [np.ones(6)] * 3 + [np.ones(5)]), ValueError, "shape"),
+            (lambda: batch.set_attr("model.opt.gravity", [0, 0, -5], [0, 1, 2]), ValueError, "for each member"),
             (lambda: batch.set_attr("data", [rl.AntEnv().data] * 4), ValueError, "own model"),
         ]:
             with pytest.raises(error, match=message):
@@ -200,6 +202,8 @@ def test_a_keyword_of_another_shape_is_refused(backend):
         for target in ([[1, 2, 3]] * 4, 1, [[1, 2]] * 3 + [[1]], ["ab"] * 4):
             with pytest.raises(ValueError, match=r"target is per_member.*shape \(2,\)"):
                 batch.reset(target=target)
+            with pytest.raises(ValueError, match=r"target is per_member.*shape \(2,\)"):
+                batch.set_attr("target", target)
         batch.reset(target=[[1, 2]] * 4)
         assert np.array_equal(batch.get_attr("target"), [[1, 2]] * 4)
 
@@ -288,3 +292,150 @@ def test_a_call_of_mujocos_is_named_in_the_warning():
     with pytest.warns(UserWarning, match=r"calls mujoco\.mj_ray") as warned:
         assert rl.EnvBatcher(Looking, n=2).backend == "serial"
     assert "axis" not in str(warned[0].message)
+
+
+def test_some_members_of_a_new_batch_with_auto_reset_cannot_start_alone():
+    with pytest.raises(RuntimeError, match=r"Call reset\(\)"):
+        batch_of(rl.HopperEnv, "native", auto_reset=True).set_env(rl.HopperEnv(), 0)
+
+
+def test_a_middle_members_edit_of_a_large_field_is_noticed():
+    model = """<mujoco><asset><hfield name="h" nrow="200" ncol="200" size="1 1 1 1"/></asset></mujoco>"""
+    batch = batch_of(type("Hills", (rl.MujocoEnv,), {"batched": True}), "native", 3, env_args=(model,))
+    with pytest.raises(ValueError, match="hfield_data"):
+        batch.set_attr("model.hfield_data", [np.full(40_000, height) for height in (0.1, 0.4, 0.1)])
+    assert not np.any(batch.get_attr("model.hfield_data"))
+
+
+class Slipping(rl.HopperEnv):
+    """Does `slip` in its eleventh step alone, which no audit covers."""
+
+    batched = True
+
+    def __init__(self, slip):
+        super().__init__()
+        self.slip, self.notes = slip, {}
+
+    def after_reward(self, data, action):
+        if np.any(abs(data.time - 11 * self.dt) < 1e-6):
+            self.slip(self)
+
+    def is_done(self, data):
+        return False
+
+
+def test_a_single_late_global_draw_is_refused(monkeypatch):
+    monkeypatch.setattr("threading.active_count", lambda: 1)  # The test runner has threads of its own.
+    batch = started(batch_of(Slipping, "native", env_args=(lambda env: np.random.rand(),)), 10)
+    with pytest.raises(ValueError, match=r"draws from np\.random"):
+        batch.step(np.zeros((4, 3)))
+
+
+@pytest.mark.parametrize("way_out", [copy.deepcopy, lambda b: b.get_env(0), lambda b: b.set_backend("serial")])
+def test_members_do_not_leave_a_batch_whose_hooks_have_changed_what_they_share(way_out):
+    batch = started(batch_of(Slipping, "native", env_args=(lambda env: env.notes.update(seen=1),)), 11)
+    with pytest.raises(ValueError, match="hooks change notes"):
+        way_out(batch)
+
+
+@pytest.mark.parametrize("backend", BACKENDS[:2])
+@pytest.mark.parametrize("move", [lambda b: b.call("reset"), lambda b: b.set_attr("data.qvel", 0.0)])
+def test_a_sampler_stores_no_step_across_a_move_of_its_members(backend, move):
+    batch = batch_of(rl.HalfCheetahEnv, backend, 1)
+    sampler = rl.Sampler(batch, lambda seen: seen[:, :6], rl.SimpleReplayBuffer(batch.spec, 9))
+    sampler.sample(2)
+    batch.call("get_body_com", "torso")
+    sampler.sample(1)
+    move(batch)
+    sampler.sample(1)
+    assert batch.get_attr("data.time") == [batch.get_attr("dt")[0]]
+    stored = sampler.pool.as_arrays()
+    assert_identical(stored["observations"][2], stored["next_observations"][1])
+
+
+class Nested(Shaped):
+    batched = True
+
+    def __init__(self, network):
+        super().__init__(None)
+        self.networks = {"reward": network}
+
+    def reward_terms(self, data, action):
+        return {"shaped": self.networks["reward"].weight}
+
+
+@pytest.mark.parametrize("backend", BACKENDS[:2])
+@pytest.mark.parametrize("task", [Shaped, Nested])
+def test_a_return_to_an_old_state_keeps_the_network_as_it_has_been_trained_since(task, backend):
+    network = rl.Serializable()
+    network.weight = 1.0
+    batch = started(batch_of(task, backend, 3, env_args=(network,)), 1)
+    frontier, network.weight = batch.get_env(1), 2.0
+    with pytest.warns(RuntimeWarning, match="Serializable that they share"):
+        batch.set_env(frontier, 0)
+    batch.copy_members([0, 0, 2])
+    network.weight = 3.0
+    assert batch.step(np.zeros((3, 3))).reward.tolist() == [3] * 3
+    if task is Shaped:
+        with pytest.raises(ValueError, match="share network"):
+            batch.set_attr("network.weight", [1, 2, 3])
+
+
+class Armed(rl.HopperEnv):
+    batched, per_member_model = True, ("dof_armature",)
+
+
+def test_constants_follow_an_unlisted_field_alike_on_each_backend_and_after_a_load():
+    batches = [started(batch_of(Armed, backend, 2)) for backend in BACKENDS[:2]]
+    for batch in batches:
+        batch.set_attr("model.body_mass", [3 * Armed().model.body_mass] * 2)
+    first, *others = (play(batch, 6) for batch in [*batches, pickled(batches[1])])
+    assert_identical(others, [first, first])
+
+
+class Weighted(rl.HopperEnv):
+    batched = True
+
+    def __init__(self):
+        super().__init__()
+        self.weights, self.masses, self.gain = np.ones(2), self.model.body_mass, 1.0
+        self.first = self.weights[:1]
+
+    @functools.cached_property
+    def bonus(self):
+        return self.gain
+
+    def bump(self):
+        self.weights += 1
+        self.masses[1] = 7
+
+    def reward_terms(self, data, action):
+        return {"term": self.first[0] + self.masses[1] + self.bonus}
+
+
+@pytest.mark.parametrize("backend", BACKENDS[:2])
+def test_views_and_caches_go_along(backend):
+    env, batch = started(Weighted(), 0), batch_of(Weighted, backend, 3)
+    env.bonus = 10.0
+    batch.set_env(env)
+    batch.call("bump")
+    assert batch.step(np.zeros((3, 3))).reward.tolist() == [19] * 3
+    assert batch.get_env(2).model.body_mass[1] == 7
+
+
+@pytest.mark.parametrize("move", [lambda b: b.set_env(b.get_env(0)), lambda b: b.copy_members([1, 0])])
+def test_an_interrupt_while_state_goes_in_leaves_a_batch_that_needs_a_reset(move, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    batch = started(batch_of(RoughAnt, "native", 2))
+    monkeypatch.setattr("rlframe.physics.batched.Simulations.update_constants", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        move(batch)
+    with pytest.raises(rl.SaveError, match="KeyboardInterrupt"):
+        pickled(batch)
+
+
+def test_another_task_of_the_same_class_is_refused():
+    with pytest.raises(ValueError, match="env_id is not 'FrozenLake-v1'"):
+        rl.make("gym:FrozenLake-v1", 2).set_env(rl.make("gym:FrozenLake8x8-v1"))

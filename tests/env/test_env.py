@@ -192,35 +192,20 @@ def test_a_reset_with_gymnasiums_keywords_says_what_to_call(n, keywords):
         env.reset(**keywords)
 
 
-def test_the_class_says_which_names_are_a_wrappers_whoever_assigns_them():
-    def undecorated(method):
-        return lambda self: method(self)
-
+def test_an_assignment_stays_on_a_wrapper_only_in_its_own_methods():
     def set_length(wrapper):
         wrapper.length = 7
 
     class Busy(rl.ProxyEnv):
-        def __init__(self, env, **settings):
-            super().__init__(env)
-            for name, value in settings.items():
-                setattr(self, name, value)
+        def count(self, name):
+            setattr(self, name, 100)
+            set_length(self)
 
-        @undecorated
-        def count(this):
-            this.t += 100
-            set_length(this)
+        def never_called(self):
+            self.episode = "own"
 
-        @property
-        def later(self):
-            def assign():
-                self.episode = "own"
-
-            return assign
-
-    inner = Counter()
-    inner.speed = 1
-    env = Busy(inner, speed=2)
-    env.count()
-    env.later()
-    assert (inner.speed, inner.t, inner.episode, inner.length) == (1, 0, 0, 7)
-    assert (env.speed, env.t, env.episode, "length" in vars(env)) == (2, 100, "own", False)
+    env = Busy(inner := Counter())
+    env.count("t")
+    env.episode = 5
+    assert (inner.t, inner.episode, inner.length) == (0, 5, 7)
+    assert (env.t, vars(env).keys() & {"length", "episode"}) == (100, set())

@@ -24,6 +24,7 @@ from tqdm import tqdm
 
 from rlframe.savers import control_suite, file_guard, random_streams, tensors, torch_internals
 from rlframe.serializable import table
+from rlframe.suites.control_suite.suite import import_suite
 from rlframe.suites.gym import internals
 
 
@@ -114,7 +115,7 @@ def test_an_env_of_box2d_can_give_up_its_world():
 
 
 def test_dm_control_has_these_counters_and_makes_these_attributes_on_load():
-    from dm_control import suite
+    suite = import_suite()
 
     env = suite.load("cartpole", "balance")
     env.reset()

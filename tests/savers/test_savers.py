@@ -34,6 +34,7 @@ from support import assert_identical, pickled, play, python, run_script, started
 from tqdm import tqdm
 
 import rlframe as rl
+from rlframe.suites.control_suite.suite import import_suite
 
 Plain = types.SimpleNamespace
 
@@ -625,7 +626,7 @@ def test_an_error_in_a_scripts_serializable_has_its_path():
 
 @every_way
 def test_a_bare_env_of_dm_control_keeps_its_sensor_readings_and_attributes(duplicate):
-    from dm_control import suite
+    suite = import_suite()
 
     def step(env):
         env.step(np.ones(4))
