@@ -43,7 +43,7 @@ class Simulations:
         sim, state, self.batch = self.sim, self.state, None
         self._setup = stages.setup_for(sim, self.rules, self.reads)
         with callbacks_suspended():
-            batch = stages.batch_for(sim, self.rules, self._setup, len(state), self.threads)
+            batch = stages.batch_for(sim, self._setup, len(state), self.threads)
             data = {name: batch.bind(name) for name in ROW_FIELDS}
         internals.never_free_in_a_fork(batch)
         self._blank, self._before = batch.state[0].copy(), np.zeros(batch.state.shape)

@@ -32,6 +32,7 @@ class Setup(NamedTuple):
     sensors: str  # Added to the model, to have fields filled.
     afterwards: frozenset[str]  # The fields that no sensor can fill. They are computed after each call.
     persistent: bool
+    disabled: int  # Flags for work that cannot change a result.
     stage: int
 
 
@@ -44,7 +45,18 @@ def setup_for(sim: Simulation, rules: Rules, reads: Set[str]) -> Setup:
     # Keeping each simulation's MjData lets a step reuse the stages computed for the observation. RK4 cannot.
     continues = rules.refreshes and model.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4
     stage = max((_stage_of(model, name) for name in reads), default=NONE)
-    return Setup(sensors, afterwards, bool(continues or afterwards or model.nplugin), stage)
+    return Setup(
+        sensors, afterwards, bool(continues or afterwards or model.nplugin), _needless(model, rules, reads), stage
+    )
+
+
+def _needless(model: mujoco.MjModel, rules: Rules, reads: Set[str]) -> int:
+    flags = 0
+    if not (model.npair or model.nflex or model.geom_contype.any() or rules.varying):  # Nothing can collide.
+        flags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    if model.ntree == 1 and not model.nflex and reads.isdisjoint({"nisland", "nidof"}):  # Its one island is all of it.
+        flags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
+    return flags
 
 
 def _stage_of(model: mujoco.MjModel, field: str) -> int:
@@ -53,7 +65,7 @@ def _stage_of(model: mujoco.MjModel, field: str) -> int:
     return VELOCITY if field.startswith(_EARLY) else ACCELERATION
 
 
-def batch_for(sim: Simulation, rules: Rules, setup: Setup, n: int, threads: int) -> mujoco.batch.Batch:
+def batch_for(sim: Simulation, setup: Setup, n: int, threads: int) -> mujoco.batch.Batch:
     """A batch that gives the same results as `n` simulations of `sim`'s model."""
     model = sim.model
     if setup.sensors:
@@ -61,8 +73,7 @@ def batch_for(sim: Simulation, rules: Rules, setup: Setup, n: int, threads: int)
         models.apply_edits(model, models.edits_of(sim.model, sim.source))
     flags = model.opt.disableflags
     try:
-        if not (model.npair or model.nflex or model.geom_contype.any() or rules.varying):
-            model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)  # Nothing can collide, so do not look.
+        model.opt.disableflags |= setup.disabled
         return mujoco.batch.Batch(model, n, threads, setup.persistent)  # It takes a copy of the model.
     finally:
         model.opt.disableflags = flags

@@ -1,4 +1,4 @@
-"""Each test fails when MuJoCo changes something undocumented that physics/internals.py relies on."""
+"""Each test fails when MuJoCo changes something undocumented that the physics relies on."""
 
 import copy
 
@@ -6,7 +6,7 @@ import mujoco
 import mujoco.batch
 import numpy as np
 import pytest
-from support import assert_identical, pickled, play, started
+from support import ROOT, assert_identical, pickled, play, started
 
 import rlframe as rl
 from rlframe.physics import internals
@@ -72,3 +72,11 @@ def test_contact_forces_that_a_step_has_left_are_saved(make):
         env.step(np.zeros(env.action_dim))
     assert_identical(forces(pickled(pickled(env))), expected := forces(env))
     assert expected[0].any()
+
+
+@pytest.mark.parametrize("solver", ["PGS", "CG", "Newton"])
+@pytest.mark.parametrize("options", ['cone="pyramidal"', 'cone="elliptic" jacobian="sparse" noslip_iterations="2"'])
+def test_one_tree_gives_the_same_bits_without_islands_as_a_batch_has_it(solver, options):
+    text = (ROOT / "assets/ant.xml").read_text().replace("<option ", f'<option solver="{solver}" {options} ')
+    batches = (rl.EnvBatcher(rl.AntEnv, (text,), n=2, seed=0, backend=name) for name in ("native", "serial"))
+    assert_identical(*(play(started(batch), 40) for batch in batches))
