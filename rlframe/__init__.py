@@ -10,7 +10,7 @@ from rlframe.adapters.to_sb3 import to_sb3
 from rlframe.adapters.to_torch import ToTorch
 from rlframe.batch import EnvBatcher, MemberError
 from rlframe.catalog import make
-from rlframe.checkpoint import Checkpointer, CheckpointError, load, save
+from rlframe.checkpoint import Checkpointer, CheckpointError, Preempted, load, save
 from rlframe.engine.member_rng import MemberRng
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import Env, EnvSpec, Step
@@ -103,6 +103,7 @@ __all__ = [
     "PointGatherEnv",
     "PointMazeEnv",
     "Policy",
+    "Preempted",
     "PrioritizedReplayBuffer",
     "Product",
     "ProxyEnv",

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from rlframe.batch.backends import Arguments, Backend, Maker, results
 from rlframe.batch.channel import Channel, Notice, shared_file
 from rlframe.batch.registrations import Registrations
-from rlframe.checkpoint.stop_signals import STOP_SIGNALS
+from rlframe.checkpoint import stop_signals
 
 LIVENESS_MILLISECONDS = 100
 EXIT_SECONDS = 2.0
@@ -32,7 +32,7 @@ class Worker:
             f"__import__('rlframe.batch.worker').batch.worker.serve(*{descriptors}, {os.getpid()})"
         )
         # The child inherits the mask, so that it is deaf to these signals from its first instruction.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals.in_use())
         try:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", program], pass_fds=descriptors, stdin=subprocess.DEVNULL

@@ -3,5 +3,6 @@
 from rlframe.checkpoint.checkpointer import Checkpointer
 from rlframe.checkpoint.errors import CheckpointError
 from rlframe.checkpoint.files import load, save
+from rlframe.checkpoint.stop_signals import Preempted
 
-__all__ = ["CheckpointError", "Checkpointer", "load", "save"]
+__all__ = ["CheckpointError", "Checkpointer", "Preempted", "load", "save"]

@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rlframe.checkpoint.errors import WriteFailed, WriteForbidden
+from rlframe.core.checks import warn
 
 TEMPORARY = re.compile(r"\.(?P<target>.+)\.[0-9a-f]{8}\.rlframe-tmp")
 MAX_NAME_IN_TEMPORARY = 50  # Characters; leaves room for the suffix within a file name's 255 bytes.
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+LOCKED = (errno.EACCES, errno.EAGAIN)
+UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EBADF)
 
 _being_written: set[str] = set()
+_warned_of: set[Path] = set()
 
 
 @contextlib.contextmanager
@@ -49,7 +53,7 @@ def replacing(path: Path, *, sync_folder: bool = True) -> Iterator[BinaryIO]:
                 fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            _flush(file.fileno(), path.parent)
             os.replace(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):  # A read-only disk refuses this too.
@@ -65,9 +69,32 @@ def sync(folder: Path) -> None:
     """Make the names in `folder` durable."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _flush(descriptor, folder if folder.is_dir() else folder.parent)
     finally:
         os.close(descriptor)
+
+
+def _flush(descriptor: int, folder: Path) -> None:
+    """Have the disk itself take a file or a folder that lies in `folder`, or is that."""
+    with contextlib.suppress(AttributeError, OSError):  # On macOS, `fsync` stops at the disk's cache.
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # type: ignore[attr-defined, unused-ignore]
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in UNSUPPORTED:
+            raise
+        warn_once(folder, f"cannot be synced ({error.strerror})")
+
+
+def warn_once(folder: Path, fault: str) -> None:
+    """Say what a limited file system does not promise, unless that has been said of `folder` or one above it."""
+    if _warned_of.isdisjoint((folder, *folder.parents)):
+        _warned_of.add(folder)
+        warn(
+            f"{folder} {fault}. Checkpoints are still written whole, and survive a kill. But on such a file system a "
+            "power cut may lose or damage the newest, and a second writer may go unnoticed."
+        )
 
 
 def make_folder(folder: Path) -> None:
@@ -84,7 +111,11 @@ def clear_leftovers(folder: Path, target: str | None = None) -> None:
         match = TEMPORARY.fullmatch(name)
         if match and name not in _being_written and (not target or match["target"] == target[:MAX_NAME_IN_TEMPORARY]):
             with contextlib.suppress(OSError), open(folder / name, "r+b") as file:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Fails while its writer lives.
+                try:
+                    fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except OSError as error:
+                    if error.errno in LOCKED:  # Its writer lives. Without locks, it is taken for dead.
+                        continue
                 os.unlink(folder / name)
 
 

@@ -4,9 +4,9 @@ import math
 import signal
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, ParamSpec, Self, SupportsFloat, TypeVar
 
 from rlframe.checkpoint import manifest, stop_signals
 from rlframe.checkpoint.files import AnyPath, Loaded
@@ -21,8 +21,9 @@ P = ParamSpec("P")
 class Checkpointer:
     """Keeps the checkpoints of one run in a folder, so that the run can resume after it is killed.
 
-    Use it in a `with` block. Inside the block, SIGTERM, SIGUSR1 and a first Ctrl-C do not end the program, but set
-    `stop_requested`, so that your loop can finish its iteration and save. A second Ctrl-C interrupts as usual.
+    Use it in a `with` block. Inside the block, the stop signals do not end the program, but set `stop_requested`, so
+    that your loop can finish its iteration and save. A second Ctrl-C interrupts as usual. When the block ends, a Python
+    handler that was installed before it gets the signal, so that a launcher can requeue the job.
 
     Args:
         folder: The run's folder, which is made if it is missing. Only one process can write to it at a time. A
@@ -31,6 +32,11 @@ class Checkpointer:
         every: A time in seconds. `save` skips a save that comes sooner than this after the last one. None saves every
             time.
         rename: The new names of classes or modules that have moved since the save, as in `rlframe.load`.
+        keep_best: How many of the checkpoints with the highest `score` are kept beside the newest. By default it is as
+            many as the run has kept so far, and 0 for a new run.
+        signals: The signals that request a stop. By default these are SIGINT, SIGTERM, SIGUSR1 and SIGUSR2.
+        exit_on_stop: Whether a block that ends after a stop signal raises `Preempted`, so that no caller takes the run
+            for a finished one.
 
     Attributes:
         folder: The folder's absolute path.
@@ -41,8 +47,18 @@ class Checkpointer:
     """
 
     def __init__(
-        self, folder: AnyPath, keep: int = 3, every: float | None = None, *, rename: Mapping[str, str] | None = None
+        self,
+        folder: AnyPath,
+        keep: int = 3,
+        every: float | None = None,
+        *,
+        rename: Mapping[str, str] | None = None,
+        keep_best: int | None = None,
+        signals: Iterable[int] = stop_signals.STOP_SIGNALS,
+        exit_on_stop: bool = False,
     ) -> None:
+        self.signals, self.exit_on_stop = stop_signals.checked(signals), exit_on_stop
+        self.keep_best = None if keep_best is None else count("keep_best", keep_best, minimum=0)
         self.keep = count("keep", keep)
         self.every = 0.0 if every is None else real("every", every, low=0)
         self.rename = rename
@@ -53,7 +69,7 @@ class Checkpointer:
         self._store.lock()
         self._settings: dict[str, str] | None = None
         self._last_save = -math.inf
-        self._skipped: list[object] = []
+        self._skipped: list[tuple[object, float | None]] = []
         self._listeners: list[stop_signals.Listener] = []
 
     @property
@@ -96,15 +112,18 @@ class Checkpointer:
             return factory(*args, **kwargs)
         saved = self._settings or manifest.recorded_settings(loaded.obj, factory)
         for name, value in wanted.items():
-            if saved.get(name, value) != value:
+            if manifest.differs(saved.get(name, value), value):
                 warnings.warn(
                     f"{name} is {value} now, but the run in {self.folder} goes on with its saved {name}={saved[name]}.",
                     stacklevel=2,
                 )
         return loaded.obj
 
-    def load(self) -> Any:
+    def load(self, *, best: bool = False) -> Any:
         """Load the newest good checkpoint, and restore the global random states of Python, NumPy and PyTorch.
+
+        Args:
+            best: Whether to load the one with the highest score instead. The run then goes on from there.
 
         Returns:
             The saved object, or None if the folder has no checkpoint.
@@ -112,17 +131,17 @@ class Checkpointer:
         Raises:
             CheckpointError: If the folder has checkpoints and none can be loaded.
         """
-        loaded = self._resume()
+        loaded = self._resume(best)
         return None if loaded is None else loaded.obj
 
-    def _resume(self) -> Loaded | None:
+    def _resume(self, best: bool = False) -> Loaded | None:
         self._store.lock()
-        if loaded := self._store.load(self.rename):
+        if loaded := self._store.load(self.rename, best):
             self._settings = loaded.reader.manifest.get("settings")
             restore_global_state(loaded.random_state)
         return loaded
 
-    def save(self, obj: object, *, force: bool = False) -> Path | None:
+    def save(self, obj: object, *, force: bool = False, score: SupportsFloat | None = None) -> Path | None:
         """Write a checkpoint of an object and of the global random states, and remove those beyond `keep`.
 
         Of large arrays, only the chunks that have changed are written. The checkpoint is on the disk when this returns,
@@ -130,7 +149,9 @@ class Checkpointer:
 
         Args:
             obj: The experiment, which may be any object.
-            force: Whether to save even if `every` seconds have not yet passed. A stop request has the same effect.
+            force: Whether to save even if `every` seconds have not yet passed. A stop request has the same effect,
+                and so has a `score` among the `keep_best` highest.
+            score: How good the object is, such as its mean return. Higher is better, and `nan` counts as no score.
 
         Returns:
             The path of the new checkpoint, or None if the save was skipped.
@@ -139,10 +160,12 @@ class Checkpointer:
             SaveError: If a part of `obj` cannot be saved.
             CheckpointError: If the folder cannot be written to, as when the disk is full.
         """
-        if not (self.stop_requested or force) and time.monotonic() - self._last_save < self.every:
-            self._skipped = [obj]
+        number = _checked_score(score)
+        is_due = self.stop_requested or force or time.monotonic() - self._last_save >= self.every
+        if not (is_due or (number is not None and self._store.is_among_best(number, self.keep_best))):
+            self._skipped = [(obj, number)]
             return None
-        path = self._store.save(obj, self.keep, {"settings": self._settings})
+        path = self._store.save(obj, self.keep, self.keep_best, {"settings": self._settings, "score": number})
         self._last_save, self._skipped = time.monotonic(), []
         return path
 
@@ -154,13 +177,14 @@ class Checkpointer:
         """
         try:
             if self._skipped and not self.stop_requested:  # A loop may be left in mid-iteration on a request.
-                self.save(self._skipped[0], force=True)
+                [(obj, score)] = self._skipped
+                self.save(obj, force=True, score=score)
         finally:
             self._store.unlock()
 
     def __enter__(self) -> Self:
         self._store.lock()
-        self._listeners.append(stop_signals.Listener(self._request_stop))
+        self._listeners.append(stop_signals.Listener(self._request_stop, self.signals))
         return self
 
     def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:
@@ -170,7 +194,11 @@ class Checkpointer:
             self.close()
         finally:
             if self._listeners:
-                self._listeners.pop().close()
+                (listener := self._listeners.pop()).close()
+                if self._stop_requested:
+                    listener.pass_on()
+        if self.exit_on_stop and self._stop_requested and self.stop_signal and exception_type is None:
+            raise stop_signals.Preempted(128 + self.stop_signal)
 
     def __reduce__(self) -> Any:
         raise TypeError("a Checkpointer cannot be part of what it saves: keep it outside the experiment")
@@ -178,3 +206,11 @@ class Checkpointer:
     def _request_stop(self, number: signal.Signals) -> None:
         self._stop_requested = True
         self.stop_signal = self.stop_signal or number
+
+
+def _checked_score(score: SupportsFloat | None) -> float | None:
+    try:
+        number = math.nan if score is None else type(score).__float__(score)  # `float` would also read text.
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        raise TypeError(f"score must be one number, got {score!r}") from None
+    return None if math.isnan(number) else number

@@ -17,7 +17,8 @@ from rlframe.checkpoint.errors import CheckpointError, ChunkRebuilt, Damaged
 MAGIC = b"\x89RLFRAME"
 FORMAT_VERSION = 2
 MAX_MANIFEST_BYTES = 64 << 20  # Lists about a terabyte of chunks.
-SPARE_FILE = "newest.rlspare"  # A second copy of the checkpoint file, in a folder that keeps only one.
+SPARE_FILE = "newest.rlspare"  # A second copy of the checkpoint file, in a folder that holds only one.
+BEST_SPARE_FILE = "best.rlspare"  # A second copy of the best one.
 
 _FIELDS = struct.Struct("<8sIQQ16s")  # Magic, format version, the manifest's offset, size and checksum.
 HEADER_BYTES = _FIELDS.size + 16

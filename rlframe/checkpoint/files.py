@@ -6,7 +6,7 @@ import pickle
 import pickletools
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
@@ -26,6 +26,14 @@ class Loaded(NamedTuple):
     obj: Any
     random_state: dict[str, Any]
     reader: container.Reader
+
+
+class Ranking(NamedTuple):
+    """The scores of a run's checkpoints by their numbers, how many of the best it keeps, and its newest number."""
+
+    scores: dict[int, float]
+    keep_best: int
+    newest: int
 
 
 def save(obj: object, path: AnyPath) -> None:
@@ -59,7 +67,9 @@ def store(obj: object, put: blobs.Put) -> dict[str, Any]:
     return {**manifest.describe(obj), "bytes": size, **entries}
 
 
-def load(path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] | None = None) -> Any:
+def load(
+    path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] | None = None, best: bool = False
+) -> Any:
     """Read a saved object. Loading runs code from the file, so load only what you trust.
 
     Args:
@@ -69,6 +79,7 @@ def load(path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] 
             saving. By default they are left alone.
         rename: The new names of classes or whole modules that have moved since the save, such as `{"old.module.Class":
             "new.module.Class"}`.
+        best: Whether to read the folder's checkpoint with the highest score, and not its newest.
 
     Returns:
         The object, as it was when it was saved.
@@ -80,9 +91,11 @@ def load(path: AnyPath, *, restore_rng: bool = False, rename: Mapping[str, str] 
     """
     path = Path(path).expanduser()
     if path.is_dir():
-        loaded = newest_good(path, lambda reader: unpack(reader, rename, restore_rng))
+        loaded = (best_good if best else newest_good)(path, lambda reader: unpack(reader, rename, restore_rng))
     else:
         with open(path, "rb") as file:
+            if best:
+                raise ValueError(f"best=True picks among the checkpoints of a run's folder, and {path} is a file")
             if not container.resembles_checkpoint(file.read(len(container.MAGIC))):
                 return _load_plain_pickle(file, path, restore_rng, rename)
             loaded = unpack(container.Reader(file, path), rename, restore_rng)
@@ -109,14 +122,73 @@ def numbered_files(folder: Path) -> dict[int, Path]:
     return dict(sorted(found, reverse=True))
 
 
+def readable(folder: Path) -> dict[Path, dict[str, Any] | None]:
+    """The manifests of a run's checkpoints, newest first, and then of its spares. None for a damaged file."""
+    found: dict[Path, dict[str, Any] | None] = {}
+    for path in (*numbered_files(folder).values(), *_spares(folder)):
+        try:
+            with open(path, "rb") as file:
+                found[path] = container.Reader(file, path).manifest
+        except (CheckpointError, OSError):
+            found |= {path: None} if os.path.lexists(path) else {}
+    return found
+
+
+def ranking(folder: Path, leaving_out: Collection[int] = ()) -> Ranking:
+    """What the checkpoints in `folder` say of their scores. The numbers in `leaving_out` count as having none."""
+    found = {each["number"]: each for each in readable(folder).values() if each and "number" in each}
+    scores = {number: each.get("score") for number, each in found.items() if number not in leaving_out}
+    newest = max(found, default=0)
+    keep_best = found.get(newest, {}).get("keep_best", 0)
+    return Ranking({number: score for number, score in scores.items() if score is not None}, keep_best, newest)
+
+
+def by_score(scores: Mapping[int, float]) -> list[int]:
+    """The checkpoints' numbers, from the best. Of equal ones the earlier comes first."""
+    return sorted(scores, key=lambda number: (-scores[number], number))
+
+
 def newest_good(folder: Path, read: Callable[[container.Reader], T]) -> T:
     """What `read` makes of the newest checkpoint in `folder` that is not damaged."""
-    while True:
+
+    def listed() -> tuple[list[Path], list[str]]:
         paths = list(numbered_files(folder).values())
-        faults = [] if paths else [f"The checkpoint in {folder} is missing"]
-        paths += folder.glob(container.SPARE_FILE)
-        if not paths:
+        if not (paths or _spares(folder)):
             raise CheckpointError(f"{folder} holds no checkpoint")
+        faults = [] if paths else [f"The checkpoint in {folder} is missing"]
+        if spares := _spares(folder):  # Each takes the place of its original, before any older checkpoint.
+            numbers = {path: each.get("number", 0) for path, each in readable(folder).items() if each}
+            numbers |= {path: number for number, path in numbered_files(folder).items()}
+            paths = sorted([*paths, *spares], key=lambda path: -numbers.get(path, 0))
+        return paths, faults
+
+    return _first_good(folder, listed, read, "earlier")
+
+
+def best_good(folder: Path, read: Callable[[container.Reader], T]) -> T:
+    """What `read` makes of the checkpoint in `folder` with the highest score that is not damaged."""
+
+    def listed() -> tuple[list[Path], list[str]]:
+        found = readable(folder)
+        scored = {path: each for path, each in found.items() if each and each.get("score") is not None}
+        if not scored:
+            raise CheckpointError(f"No checkpoint in {folder} has a score: save with score=, and keep_best= to keep it")
+        faults = [f"{path} is damaged, and may have been the best" for path, each in found.items() if each is None]
+        return sorted(scored, key=lambda path: (-scored[path]["score"], scored[path]["number"])), faults
+
+    return _first_good(folder, listed, read, "best good checkpoint,")
+
+
+def _spares(folder: Path) -> list[Path]:
+    return [path for name in (container.SPARE_FILE, container.BEST_SPARE_FILE) if (path := folder / name).exists()]
+
+
+def _first_good(
+    folder: Path, listed: Callable[[], tuple[list[Path], list[str]]], read: Callable[[container.Reader], T], kind: str
+) -> T:
+    """`listed` gives the files to try, and the faults that are known already."""
+    while True:
+        paths, faults = listed()
         for path in paths:
             try:
                 with open(path, "rb") as file:
@@ -128,9 +200,9 @@ def newest_good(folder: Path, read: Callable[[container.Reader], T]) -> T:
                     raise
                 faults.append(str(error))
             else:
-                which = "spare copy" if path.name == container.SPARE_FILE else "earlier"
+                which = kind if NUMBERED.fullmatch(path.name) else "spare copy"
                 for fault in faults:
-                    warnings.warn(f"{fault}. Using the {which} {path.name}.", stacklevel=3)
+                    warnings.warn(f"{fault}. Using the {which} {path.name}.", stacklevel=4)
                 return result
         else:
             raise CheckpointError(f"All checkpoints in {folder} are damaged. " + "; ".join(faults))

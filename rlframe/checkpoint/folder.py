@@ -1,13 +1,11 @@
 """A run's folder: numbered checkpoints, which of them are kept, and the lock that admits one writer."""
 
 import contextlib
-import errno
 import fcntl
 import os
 import shutil
-import warnings
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,13 +43,11 @@ class Lock:
         try:
             fcntl.lockf(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
-            if error.errno in (errno.EACCES, errno.EAGAIN):
+            if error.errno in atomic.LOCKED:
                 raise CheckpointError(
                     f"{self.folder} is locked: another process is writing to it. Stop that one, or use another folder."
                 ) from None
-            warnings.warn(
-                f"{self.folder} cannot be locked ({error}), so a second writer would go unnoticed.", stacklevel=2
-            )
+            atomic.warn_once(self.folder, f"cannot be locked ({error.strerror})")
 
 
 class RunFolder:
@@ -60,6 +56,8 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.spare = path / container.SPARE_FILE
+        self.best_spare = path / container.BEST_SPARE_FILE
+        self._ranking: files.Ranking | None = None  # As of the last save.
         self._store = ChunkStore(path)
         self._lock: Lock | None = None
         self._damaged: set[int] = set()
@@ -75,45 +73,60 @@ class RunFolder:
                 raise
 
     def unlock(self) -> None:
-        self._lock = None
+        self._lock = self._ranking = None
 
-    def load(self, rename: Mapping[str, str] | None) -> files.Loaded | None:
-        """The newest good checkpoint, or None if there has never been one."""
+    def load(self, rename: Mapping[str, str] | None, best: bool = False) -> files.Loaded | None:
+        """The newest good checkpoint, or the `best`, or None if there has never been one."""
         numbered = files.numbered_files(self.path)
-        if not numbered and not self.spare.exists():
+        if not (numbered or self.spare.exists() or self.best_spare.exists()):
             return None
-        loaded = files.newest_good(self.path, lambda reader: files.unpack(reader, rename))
-        used = next((number for number, path in numbered.items() if path == loaded.reader.path), 0)
-        self._damaged = {number for number in numbered if number > used}
+        loaded = (files.best_good if best else files.newest_good)(
+            self.path, lambda reader: files.unpack(reader, rename)
+        )
+        if not best:
+            used = next((number for number, path in numbered.items() if path == loaded.reader.path), 0)
+            self._damaged, self._ranking = {number for number in numbered if number > used}, None
         self._store.trust(loaded.reader.shared_chunks() - loaded.reader.rebuilt)
         return loaded
 
-    def save(self, obj: Any, keep: int, notes: dict[str, Any]) -> Path:
-        """Write a checkpoint, and only then delete those beyond the newest `keep`."""
+    def is_among_best(self, score: float, keep_best: int | None) -> bool:
+        """Whether a checkpoint with this `score` would be kept for it."""
+        self._ranking = ranking = self._ranking or files.ranking(self.path, self._damaged)
+        places = ranking.keep_best if keep_best is None else keep_best
+        return sum(kept >= score for kept in ranking.scores.values()) < places
+
+    def save(self, obj: object, keep: int, keep_best: int | None, notes: dict[str, Any]) -> Path:
+        """Write a checkpoint, and only then delete those beyond the newest `keep` and the best `keep_best`."""
         self.lock(to_write=True)
-        number = (max(files.numbered_files(self.path), default=0) or self._number_of_spare()) + 1
+        ranking, self._ranking = self._ranking or files.ranking(self.path, self._damaged), None
+        keep_best = ranking.keep_best if keep_best is None else keep_best
+        number = max([*files.numbered_files(self.path), ranking.newest]) + 1
         path = self.path / f"checkpoint-{number:06d}.rlf"
+        scores = ranking.scores | ({} if notes["score"] is None else {number: notes["score"]})
+        best = files.by_score(scores)[:keep_best]
+        notes = {"number": number, "keep_best": keep_best, **notes}
         with atomic.writing_to(self.path):
             try:
                 atomic.clear_leftovers(self.path)
                 self._store.begin(number)
                 with atomic.replacing(path) as file:
-                    shared = self._write(container.Writer(file), obj, {"number": number, **notes})
-                    outdated, needed = self._outdated_and_needed(keep - 1)
+                    shared = self._write(container.Writer(file), obj, notes)
+                    outdated, needed, kept = self._outdated_and_needed(keep - 1, best)
                     groups = self._store.protect(needed | shared)
             except BaseException:
                 if not path.exists():
                     with contextlib.suppress(OSError):
                         self._store.abandon(self._outdated_and_needed(None)[1])
                 raise
-            if keep == 1:
-                with open(path, "rb") as original, atomic.replacing(self.spare) as copy:
-                    shutil.copyfileobj(original, copy)
-            else:
-                outdated.append(self.spare)
+            for spare, is_wanted in ((self.spare, not kept), (self.best_spare, best[:1] == [number])):
+                if is_wanted:
+                    with open(path, "rb") as original, atomic.replacing(spare) as copy:
+                        shutil.copyfileobj(original, copy)
+            outdated += [self.spare] * bool(kept) + [self.best_spare] * (not best)
             for old in outdated:
                 old.unlink(missing_ok=True)
             self._store.sweep(needed | shared, groups)
+        self._ranking = files.Ranking({number: scores[number] for number in best}, keep_best, number)
         return path
 
     def _write(self, writer: container.Writer, obj: Any, notes: dict[str, Any]) -> set[str]:
@@ -130,13 +143,8 @@ class RunFolder:
         writer.finish({**files.store(obj, put), **notes})
         return shared
 
-    def _number_of_spare(self) -> int:
-        with contextlib.suppress(CheckpointError, OSError), open(self.spare, "rb") as file:
-            return container.Reader(file, self.spare).manifest.get("number", 0)
-        return 0
-
-    def _outdated_and_needed(self, keep: int | None) -> tuple[list[Path], set[str]]:
-        """Our checkpoints beyond the newest `keep`, and the chunks that the other files here need."""
+    def _outdated_and_needed(self, keep: int | None, best: Sequence[int] = ()) -> tuple[list[Path], set[str], int]:
+        """Our checkpoints beyond the newest `keep` and the `best`, the chunks still needed, and how many stay."""
         numbers = {path: number for number, path in files.numbered_files(self.path).items()}
         others = [
             path
@@ -159,9 +167,10 @@ class RunFolder:
                 needed |= self._store.chunks.names()  # It may need any of them.
                 continue
             if path in numbers and reader.manifest.get("number") == numbers[path]:
-                if kept == keep:
+                if kept != keep:
+                    kept += numbers[path] not in self._damaged
+                elif numbers[path] not in best:
                     outdated.append(path)
                     continue
-                kept += numbers[path] not in self._damaged
             needed |= reader.shared_chunks()
-        return outdated, needed
+        return outdated, needed, kept

@@ -9,10 +9,11 @@ import importlib.metadata
 import inspect
 import os
 import platform
+import re
 import sys
 import types
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, MutableSequence
 from typing import Any
 
 import numpy as np
@@ -140,6 +141,11 @@ def texts(values: Mapping[str, object]) -> dict[str, str]:
     return {name: t if len(t) <= limit else f"{t[:limit]}... #{checksum(t.encode())[:8]}" for name, t in whole.items()}
 
 
+def differs(saved: str, given: str) -> bool:
+    """Whether a setting has changed. Of a config object, releases up to 1.1.0 saved only the name of its class."""
+    return saved != given and all(name in given for name in re.findall(r"<\w*Config\w*>", saved))
+
+
 def recorded_settings(obj: Any, factory: Callable[..., Any]) -> dict[str, str]:
     """The settings of an object that was saved without any, if it is `factory`'s and recorded its arguments."""
     if type(obj) is not factory or not isinstance(obj, SerializableBase):
@@ -164,16 +170,27 @@ def _stable_text(value: Any, depth: int) -> str:
         return repr(value)
     if isinstance(value, np.ndarray) and value.size > 100 and not value.dtype.hasobject:
         return f"<array {value.shape} #{checksum(np.ascontiguousarray(value).view(np.uint8).data)[:8]}>"
-    if isinstance(value, np.ndarray | list | tuple | range):
+    if isinstance(value, np.ndarray | MutableSequence | tuple | range):
         return inner(value.tolist()) if isinstance(value, np.ndarray) else f"[{', '.join(map(inner, value))}]"
     if isinstance(value, set | frozenset):
         return f"{{{', '.join(sorted(map(inner, value)))}}}"
-    if isinstance(value, dict):
-        return f"{{{', '.join(sorted(f'{inner(key)}: {inner(item)}' for key, item in value.items()))}}}"
+    if isinstance(value, Mapping) or type(value).__name__.endswith("ConfigDict"):
+        return f"{{{', '.join(sorted(f'{inner(key)}: {inner(_item(value, key))}' for key in value))}}}"
     if isinstance(value, SerializableBase):
         return f"{type(value).__name__}({', '.join(f'{key}={inner(item)}' for key, item in arguments.named(value))})"
-    if dataclasses.is_dataclass(type(value)) or type(value).__name__.endswith("Namespace"):
+    if dataclasses.is_dataclass(type(value)) or type(value).__name__.endswith("Namespace") or _is_pydantic(value):
         return type(value).__name__ + inner(dict(getattr(value, "__dict__", {})))
     if isinstance(value, enum.Enum):
         return str(value)
     return getattr(value, "__qualname__", f"<{type(value).__name__}>")
+
+
+def _is_pydantic(value: object) -> bool:
+    return hasattr(type(value), "__pydantic_fields__")
+
+
+def _item(config: Mapping[object, object], key: object) -> object:
+    try:
+        return config[key]
+    except Exception:  # OmegaConf raises for a value that is missing, or whose reference cannot be resolved.
+        return "???"

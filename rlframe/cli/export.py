@@ -19,6 +19,7 @@ from rlframe.wrappers.normalizer import Normalizer
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", metavar="DIR", type=options.path, help="a folder that `rlframe train` wrote")
+    parser.add_argument("--best", action="store_true", help="take the checkpoint with the highest mean return")
     formats = "TorchScript, or with the suffix .pt2 a program of torch.export (%(default)s)"
     parser.add_argument("-o", "--output", metavar="FILE", type=options.path, default=Path("policy.pt"), help=formats)
 
@@ -27,7 +28,7 @@ def run(given: argparse.Namespace) -> int:
     require("torch", "torch")
     export = importlib.import_module("rlframe.train.export")
     as_program = given.output.suffix == ".pt2"
-    with runs.opened(given.dir) as trainer:
+    with runs.opened(given.dir, best=given.best) as trainer:
         atomic.write_bytes(given.output, export.exported(trainer.policy(), as_program=as_program))
         if _normalises_observations(trainer):
             warnings.warn(

@@ -29,6 +29,7 @@ def run(given: argparse.Namespace) -> int:
         "saved": f"{manifest['time']} on {manifest['machine']}, in format version {manifest['format_version']}",
         "versions": ", ".join(f"{name} {version}" for name, version in manifest["versions"].items()),
         "size": f"{manifest['bytes']:,} bytes, with {len(manifest['arrays'])} arrays stored apart",
+        "score": "" if manifest.get("score") is None else f"{manifest['score']:g}",
         "task": run and f"{run['task']}, with seed {run['seed']}",
         "env": _listed(run.get("env_kwargs")),
         "settings": _listed(run.get("settings") or manifest.get("settings")),
@@ -37,6 +38,10 @@ def run(given: argparse.Namespace) -> int:
     for name, value in facts.items():
         if value:
             print(f"{name + ':':10}{value}")
+    if given.path.is_dir() and (scores := files.ranking(given.path).scores):
+        print("scores:")
+        for place, number in enumerate(files.by_score(scores)):
+            print(f"  checkpoint {number}: {scores[number]:g}{'' if place else ' (best)'}")
     print("classes:")
     for entry in manifest["classes"]:
         print(f"  {entry['class']} ({entry['count']})")

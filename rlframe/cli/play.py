@@ -22,6 +22,7 @@ MAX_FPS = 50  # A faster simulation is filmed at every second or third step.
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", metavar="DIR", type=options.path, help="a folder that `rlframe train` wrote")
+    parser.add_argument("--best", action="store_true", help="take the checkpoint with the highest mean return")
     parser.add_argument("--video", metavar="FILE", type=options.path, help="film the first episode, as .mp4 or .gif")
     parser.add_argument("--window", action="store_true", help="show the episodes in a window")
     parser.add_argument("--episodes", type=options.whole_number(1), default=3)
@@ -52,7 +53,7 @@ class Watched(ProxyEnv):
 
 
 def run(given: argparse.Namespace) -> int:
-    with runs.opened(given.dir) as trainer:
+    with runs.opened(given.dir, best=given.best) as trainer:
         batch = runs.evaluation_batch(trainer)
         env, policy, horizon = batch.get_env(0), trainer.policy(), batch.horizon
     if isinstance(env, V5Env) and env.camera_id is None and mujoco.mj_name2id(env.model, CAMERA, "track") >= 0:

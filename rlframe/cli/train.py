@@ -54,7 +54,7 @@ def run(given: argparse.Namespace) -> int:
         imported = runs.import_task(given.dir)
     else:
         raise _no_task(given)
-    with Checkpointer(given.dir) as checkpoints:
+    with Checkpointer(given.dir, keep_best=1) as checkpoints:
         saved = checkpoints.load()
         with contextlib.closing(_new_run(given) if saved is None else _resumed(saved, given, imported)) as trainer:
             _train(trainer, checkpoints, given, is_saved=saved is not None)
@@ -157,7 +157,8 @@ def _train(trainer: Trainer, checkpoints: Checkpointer, given: argparse.Namespac
         return trainer.iteration > 0 and trainer.out_of_budget
 
     def save(*, force: bool) -> bool:
-        if path := checkpoints.save(trainer, force=force):
+        score = trainer.progress[-1]["mean_return"] if trainer.progress else None
+        if path := checkpoints.save(trainer, force=force, score=score):
             progress.write_progress(given.dir, trainer.progress)  # After the save: it never runs ahead of it.
         return path is not None
 

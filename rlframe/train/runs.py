@@ -138,10 +138,10 @@ def import_task(path: Path) -> str | None:
     return task
 
 
-def opened(path: Path) -> contextlib.closing[Trainer]:
+def opened(path: Path, *, best: bool = False) -> contextlib.closing[Trainer]:
     """The trainer that `rlframe train` saved in `path`, for a `with` block."""
     import_task(path)
-    trainer = load(path)
+    trainer = load(path, best=best)
     if algo_of(trainer) is None:
         raise ValueError(f"{path} holds a {type(trainer).__name__}, not a run of `rlframe train`")
     return contextlib.closing(trainer)
