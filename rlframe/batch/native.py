@@ -72,9 +72,15 @@ class NativeMembers(Members):
 
     objection: NotNative | None = None  # Why it is not quite exact, until the user has been told.
 
-    def __init__(self, first: int, task: MujocoEnv, state: MemberState, reads: Iterable[str] = ()) -> None:
-        self.first, self.task, self.state = first, task, state
-        self.reads = sorted(reads)  # The derived fields that the hooks are known to read.
+    task: MujocoEnv
+    state: MemberState
+    reads: list[str]  # The derived fields that the hooks are known to read.
+
+    @classmethod
+    def _around(cls, first: int, task: MujocoEnv, state: MemberState, reads: Iterable[str] = ()) -> Self:
+        group = cls()  # The arguments of a constructor would be recorded, and saved long after they are replaced.
+        group.first, group.task, group.state, group.reads = first, task, state, list(reads)
+        return group
 
     @classmethod
     def of(cls, first: int, members: Iterable[Member], n: int) -> Self:
@@ -93,13 +99,13 @@ class NativeMembers(Members):
         rest = iter(members)
         head = next(rest)
         with _explaining(head.env):
-            return cls(first, *assemble(head, rest, n))
+            return cls._around(first, *assemble(head, rest, n))
 
     def reseeded(self, rows: Sequence[int], seeds: Sequence[int], task: MujocoEnv) -> Self:
         """A group of copies of the members `rows` with new `seeds`, around `task`: this group's, or a copy of it."""
         state = self.state.take(np.array(rows))
         state.seed(range(len(rows)), seeds)
-        return type(self)(self.first, task, state, self.derived_fields())
+        return self._around(self.first, task, state, self.derived_fields())
 
     def __len__(self) -> int:
         return len(self.state)
