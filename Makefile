@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
-# Put before the tests that start Ray. .ci/run sets it to a network namespace that has only loopback.
+# Put before the tests that start Ray or W&B. .ci/run sets it to a network namespace that has only loopback.
 ISOLATE ?=
 
 # A virtual environment keeps the Python that made it, so it would silently ignore another.

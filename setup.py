@@ -27,6 +27,7 @@ EXTRAS["test"] += ["minari[hdf5]>=0.5.4"]  # Its `create` extra adds JAX, which 
 # The settings that keep Ray on loopback (tests/ray_cluster.py) were checked on this version.
 EXTRAS["test-all"] = [*EXTRAS["test"], "torch==2.13.0", "ray==2.61.*", *EXTRAS["sb3"], *EXTRAS["tensorboard"]]
 EXTRAS["test-all"] += ["gymnasium-robotics>=1.4.2", "minigrid>=3.3", "scipy"]  # The Makefile adds Meta-World.
+EXTRAS["test-all"] += ["jax", "submitit>=1.5", "hydra-core>=1.3", "optuna>=5", "wandb>=0.32"]
 EXTRAS["docs"] = ["sphinx>=9,<10", "myst-parser>=5", "furo>=2025.12"]
 EXTRAS["bench"] = ["envpool==1.2.5", "cpprb>=11", "torch==2.13.0", *EXTRAS["sb3"]]
 
