@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlframe.checkpoint import blobs, scripts
+from rlframe.checkpoint import blobs, origin, scripts
 from rlframe.checkpoint.container import CHUNK_BYTES, Reader
 from rlframe.checkpoint.manifest import ClassList, changed_versions
 from rlframe.checkpoint.pickling import GraphPickler, is_plain
@@ -57,7 +57,8 @@ def write(obj: object, random_state: object, put: blobs.Put) -> dict[str, Any]:
             stream.write(view)
         else:  # Its chunks then stay the same when what comes before it grows.
             arrays.append(blobs.write_array(np.frombuffer(view, np.uint8), put) | {"at": stream.size})
-    return {"classes": ClassList(pickler.met.values()).entries(), "pickle": stream.finish(), "arrays": arrays}
+    classes, logs = ClassList(pickler.met.values()).entries(), origin.marks_of(pickler.met.values())
+    return {"classes": classes, "logs": logs, "pickle": stream.finish(), "arrays": arrays}
 
 
 def unpickler(reader: Reader, rename: Mapping[str, str] | None) -> Loading:
@@ -66,7 +67,9 @@ def unpickler(reader: Reader, rename: Mapping[str, str] | None) -> Loading:
     pickled = _whole_pickle(reader, [entry for entry in entries if "at" in entry])
     arrays = [blobs.read_array(reader, entry) for entry in entries if "at" not in entry]
     kind = UpgradeUnpickler if changed_versions(reader.manifest) else Unpickler
-    return kind(pickled, Path(reader.path), rename, arrays, reader.manifest["versions"]["python"])
+    loading = kind(pickled, Path(reader.path), rename, arrays, reader.manifest["versions"]["python"])
+    loading.relocation = origin.Origin(Path(reader.path), reader.manifest)
+    return loading
 
 
 def _whole_pickle(reader: Reader, inserts: list[dict[str, Any]]) -> io.BytesIO:

@@ -16,11 +16,12 @@ import numpy as np
 
 from rlframe.checkpoint import blobs, scripts
 from rlframe.checkpoint.manifest import ClassList, Opaque
+from rlframe.checkpoint.origin import Mark, Marked, marks_of
 from rlframe.checkpoint.pickling import GraphPickler, dumps, is_plain
 from rlframe.checkpoint.sharing import Blocks, Values
 from rlframe.checkpoint.unpickling import Unpickler, stored_array
 from rlframe.checkpoint.upgrade import UpgradeUnpickler
-from rlframe.serializable import versions
+from rlframe.serializable import relocation, versions
 from rlframe.serializable.search import SearchProtocol
 from rlframe.serializable.stand_ins import Compact
 from rlframe.serializable.table import Reduction
@@ -53,6 +54,7 @@ class _Content(NamedTuple):
     by_value: list[str | None]
     classes: ClassList
     warnings: dict[str, type[Warning]]
+    marks: list[Mark]
 
 
 def pack(obj: object, warned: dict[str, type[Warning]]) -> bytes:
@@ -65,10 +67,11 @@ def pack(obj: object, warned: dict[str, type[Warning]]) -> bytes:
         packer.warn_of_copied_views(obj)
     warned.update({str(warning.message): warning.category for warning in caught})
     pieces = list(map(bytes, packer.pieces))
-    return dumps(_Content(pieces, packer.arrays, packer.by_value, ClassList(packer.met.values()), warned))
+    met = packer.met.values()
+    return dumps(_Content(pieces, packer.arrays, packer.by_value, ClassList(met), warned, marks_of(met)))
 
 
-class Packed(Opaque):
+class Packed(Opaque, Marked):
     """Stands for the object that `pack` has made `data` of."""
 
     def __init__(self, data: bytes) -> None:
@@ -82,6 +85,9 @@ class Packed(Opaque):
         definitions = {name: found for name in names if (found := scripts.running_definition(name)) is not None}
         return load_packed, (pieces, arrays, definitions, platform.python_version(), bool(by_value))
 
+    def _marks(self) -> list[Mark]:
+        return self._content.marks
+
     def load(self) -> Any:
         """The object itself. It takes over the large arrays, so call this only once."""
         return load_packed(self._content.pieces, self._content.arrays, {}, platform.python_version(), False)
@@ -90,7 +96,7 @@ class Packed(Opaque):
 def load_packed(
     pieces: list[bytes], arrays: list[np.ndarray], definitions: dict[str, object], python: str, has_copies: bool
 ) -> Any:
-    """Read the pickle that `pieces` make up, under the `rename` of the load in progress.
+    """Read the pickle that `pieces` make up, under the `rename` and the relocation of the load in progress.
 
     Args:
         pieces: The pickle.
@@ -101,5 +107,5 @@ def load_packed(
     """
     kind = UpgradeUnpickler if has_copies or python != platform.python_version() else Unpickler
     unpickler = kind(io.BytesIO(b"".join(pieces)), Path("The saved batch"), versions.renamed.get(None), arrays, python)
-    unpickler.definitions = definitions
+    unpickler.definitions, unpickler.relocation = definitions, relocation.current.get()
     return unpickler.load()

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from rlframe.checkpoint import scripts
 from rlframe.checkpoint.bytecode import ForeignBytecode
 from rlframe.checkpoint.errors import CheckpointError
-from rlframe.serializable import versions
+from rlframe.serializable import relocation, versions
 
 
 def stored_array(index: int, tensor: bool) -> object:
@@ -36,12 +36,16 @@ class Loading:
         self.rename = dict(rename or {})
         self.arrays = arrays
         self.definitions: Mapping[str, object] = {}  # A script's, which the pickle around this one has loaded.
+        self.relocation: relocation.Relocation | None = None
         self._foreign = ForeignBytecode(python, path)
 
     def load(self) -> Any:
         token = versions.renamed.set(self.rename)
         try:
-            loaded = super().load()  # type: ignore[misc]
+            with relocation.applied(self.relocation):
+                loaded = super().load()  # type: ignore[misc]
+                if relocation.active():
+                    relocation.redirect(self.memo.copy().values())
         finally:
             versions.renamed.reset(token)
         self.memo.clear()

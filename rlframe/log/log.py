@@ -3,21 +3,24 @@
 import contextlib
 import os
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlframe.checkpoint import atomic
+from rlframe.checkpoint import atomic, origin
 from rlframe.log import cells, events, table
-from rlframe.serializable import Serializable
+from rlframe.serializable import Serializable, relocation
 
 _WRITERS_CALLER = 4  # A warning's stack level, from a method that `_rewind` calls.
+_ADDED_TO_STATE = ("checksum", "real_path", "later_marks", "checkpoint_folders")
 
 
-class Log(Serializable):
+class Log(Serializable, origin.Marked):
     """Writes rows to a CSV file. After a load, its first write drops the rows from beyond the checkpoint.
 
     Keep it in the experiment that you save, and a resumed run logs no row twice. Making or loading a log touches no
-    file, and it holds none open, so there is nothing to close.
+    file, and it holds none open, so there is nothing to close. If a later checkpoint has seen the rows that are
+    dropped, the whole file is first kept under another name.
 
     Args:
         path: The CSV file. If there is one already, the first write renames it: `log.csv` becomes `log.1.csv`.
@@ -25,17 +28,20 @@ class Log(Serializable):
             `run/tensorboard/log/`. It needs the `tensorboard` extra.
 
     Attributes:
-        path: The file's absolute path. Assign it after a load if the run's folder has moved.
+        path: The file's absolute path. If it lies in the checkpoint's folder, it follows a copy or move of that.
         columns: The names of the columns, in the order in which they first appeared.
         rows: How many rows have been written.
     """
 
     # The checksum is saved apart from the attributes: it stands for the file's content, which may hold clock times,
     # and which check_resume does not compare.
-    _transient = ("_is_new", "_left_as", "_event_file", "_checksum")
+    _transient = ("_is_new", "_left_as", "_event_file", "_checksum", "_later_marks", "_checkpoint_folders")
     _is_new = False  # Made by the constructor, and not by a load.
     _left_as: list[tuple[Path, int, int]] | None = None  # The files after the last write. If they differ, it rewinds.
     _event_file: Path | None = None
+    # From a load until the next write. They are saved too, since the later checkpoints may be deleted by then.
+    _later_marks: Sequence[origin.Mark] = ()
+    _checkpoint_folders: Sequence[str] = ()
 
     def __init__(self, path: str | os.PathLike[str], *, tensorboard: bool = False) -> None:
         if not isinstance(path, str | os.PathLike):
@@ -66,7 +72,7 @@ class Log(Serializable):
             ValueError: If an array has several elements, or the row is empty. Nothing is written then either.
         """
         given = self._checked_cells(row)
-        path = Path(os.path.realpath(os.path.expanduser(self.path)))
+        path = self._real_path()
         columns = self.columns + [column for column in given if column not in self.columns]
         line = cells.join([given.get(column, "") for column in columns])
         is_untouched = self._left_as == self._look_at_files(path)
@@ -77,18 +83,46 @@ class Log(Serializable):
         if self._event_file:
             _append(self._event_file, events.record(given, self.rows))
         self.columns, self.rows, self._checksum = columns, self.rows + 1, table.checksum([line], self._checksum)
-        self._left_as = self._look_at_files(path)
+        self._left_as, self._later_marks, self._checkpoint_folders = self._look_at_files(path), (), ()
 
     def __getstate__(self) -> dict[str, Any]:
         # After a power cut, the files must hold all the rows that a checkpoint counts on.
         for path, *_ in self._left_as or ():
             with contextlib.suppress(OSError):
                 atomic.sync(path)
-        return super().__getstate__() | {"checksum": self._checksum}
+        return super().__getstate__() | {
+            "checksum": self._checksum,
+            "real_path": str(self._real_path()),
+            "later_marks": self._later_marks,
+            "checkpoint_folders": self._checkpoint_folders,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({name: value for name, value in state.items() if name != "checksum"})
+        super().__setstate__({name: value for name, value in state.items() if name not in _ADDED_TO_STATE})
         self._checksum = state["checksum"]
+        marks = set(state.get("later_marks", ()))
+        folders = set(map(relocation.followed, state.get("checkpoint_folders", ())))
+        if isinstance(source := relocation.current.get(), origin.Origin):
+            marks, folders = marks | source.marks, folders.union(source.folders)
+        self._later_marks, self._checkpoint_folders = sorted(filter(self._is_later, marks)), sorted(folders)
+        if relocation.has_moved(real_path := state.get("real_path", self.path)):  # A link in `path` may be gone.
+            self.path = relocation.followed(self.path if relocation.has_moved(self.path) else real_path)
+
+    def _real_path(self) -> Path:
+        return Path(os.path.realpath(os.path.expanduser(self.path)))
+
+    def _marks(self) -> list[origin.Mark]:
+        return [(self.rows - self._lost_rows, self._checksum)]
+
+    def _is_later(self, mark: origin.Mark) -> bool:
+        return mark[0] > self.rows - self._lost_rows or mark == origin.UNKNOWN_MARK
+
+    def _holds_saved_rows(self, path: Path) -> bool:
+        """Whether a checkpoint has seen more of the file's rows than this log has."""
+        if not path.exists() or table.count_rows(path) <= self.rows - self._lost_rows:
+            return False
+        marks = origin.marks_in([*self._checkpoint_folders, str(path.parent)]).union(self._later_marks)
+        return origin.UNKNOWN_MARK in marks or table.reaches_any(path, set(filter(self._is_later, marks)))
 
     def _checked_cells(self, row: dict[str, object]) -> dict[str, str]:
         if not row or "" in row:
@@ -115,11 +149,13 @@ class Log(Serializable):
         if not self.rows:
             self._set_aside_found_file(path)
         rows = self._own_rows(path) if self.rows else []
+        records = events.read(events.folder_of(path), self.rows) if self.tensorboard and with_events else []
+        if self._holds_saved_rows(path):
+            events.set_aside(path, table.set_aside(path))
         padding = b"," * (len(columns) - len(self.columns))
         table.replace(path, _header(columns), [row + padding for row in rows])
         self._lost_rows, self._checksum = self.rows - len(rows), table.checksum(rows)
         if self.tensorboard and with_events:
-            records = events.read(events.folder_of(path), self.rows)
             for number in range(len(records), self.rows):  # The table fills in what the event file has lost.
                 row = cells.split(rows[number - self._lost_rows]) if number >= self._lost_rows else []
                 records.append(events.record(dict(zip(self.columns, row, strict=False)), number))
@@ -127,9 +163,10 @@ class Log(Serializable):
 
     def _set_aside_found_file(self, path: Path) -> None:
         # After a load, the file may hold rows from beyond the checkpoint or another run's. Nothing tells which.
-        if path.exists() and path.stat().st_size:
+        if path.exists() and (self.rows or path.stat().st_size):
+            keeps_events = (self._is_new and not self.rows) or self._holds_saved_rows(path)
             kept = table.set_aside(path)
-            if self._is_new:
+            if keeps_events:
                 events.set_aside(path, kept)
 
     def _own_rows(self, path: Path) -> list[bytes]:
@@ -146,7 +183,7 @@ class Log(Serializable):
                 return found
         rows = rows or []
         if not path.exists():
-            fault = "is missing. If its folder has moved, set the Log's `path` before writing"
+            fault = "is missing. If it has moved, set the Log's `path` before writing"
         elif len(rows) < expected:
             fault = f"holds only {len(rows)} of them"
         else:
@@ -157,7 +194,7 @@ class Log(Serializable):
             stacklevel=_WRITERS_CALLER,
         )
         if kept:
-            table.set_aside(path)
+            self._set_aside_found_file(path)
         return rows
 
 

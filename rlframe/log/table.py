@@ -4,7 +4,7 @@ import codecs
 import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import xxhash
@@ -49,6 +49,21 @@ def checksum(rows: Iterable[bytes], start: int = 0) -> int:
     for row in rows:
         start = xxhash.xxh3_64_intdigest(row.rstrip(b","), start)
     return start
+
+
+def reaches_any(path: Path, marks: Collection[tuple[int, int]]) -> bool:
+    """Whether the file begins with the rows that one of `marks` stands for, by their number and checksum."""
+    running = 0
+    for number, row in enumerate(itertools.islice(_whole_lines(path.read_bytes()), 1, None), 1):
+        running = checksum([row], running)
+        if (number, running) in marks:
+            return True
+    return False
+
+
+def count_rows(path: Path) -> int:
+    """How many whole rows follow the header."""
+    return sum(1 for _ in _whole_lines(path.read_bytes())) - 1
 
 
 def next_name(path: Path) -> Path:

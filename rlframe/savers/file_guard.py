@@ -17,8 +17,9 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+from rlframe.core.checks import warn
 from rlframe.savers import torch_internals
-from rlframe.serializable import rebuild
+from rlframe.serializable import rebuild, relocation
 
 _REMOVING = ("remove", "unlink", "truncate", "rmdir")
 _RENAMING = ("rename", "replace")
@@ -30,13 +31,15 @@ _WRITING_FLAGS = os.O_WRONLY | os.O_RDWR
 def existing_files_kept() -> Iterator[None]:
     """Drop what this thread does in the block, through Python or `torch.save`, to files that already exist.
 
-    A file that is still open afterwards, such as one inside a compressor, writes to the real one from then on.
+    A file that is still open afterwards, such as one inside a compressor, writes to the real one from then on. If the
+    run's folder has moved, what is aimed at the old one goes to the new one, with a warning.
     """
     guard = _Guard()
     patches: list[tuple[object, str, Callable[..., object]]] = [
         (builtins, "open", guard.open),
         (io, "open", guard.open),
         (os, "open", guard.open_descriptor),
+        (os, "mkdir", guard.make_folder),
         *((os, name, guard.remove) for name in _REMOVING),
         *((os, name, guard.rename) for name in _RENAMING),
     ]
@@ -53,6 +56,12 @@ def existing_files_kept() -> Iterator[None]:
             undo.callback(setattr, owner, name, real := getattr(owner, name))
             setattr(owner, name, guard.in_place_of(real, replacement))
         yield
+    if guard.redirected:
+        warn(
+            f"The run's folder has moved, but code that rebuilds attributes still names {guard.redirected[0]}. During "
+            "the load, the new folder was used instead. What it writes there later, or through a C library, reaches "
+            "the old one. Pass the folder to the constructor as an argument of its own."
+        )
 
 
 rebuild.guards.append(existing_files_kept)
@@ -66,6 +75,14 @@ class _Guard:
         self.busy = False
         self.created: set[tuple[int, int]] = set()  # By device and inode, which hold for any path to a file.
         self.diverted: list[tuple[IO[Any], str, str]] = []
+        self.redirected: list[str] = []
+
+    def followed(self, path: Any, dir_fd: int | None = None) -> Any:
+        """Where a path that is about to be written lies, now that the run's folder may have moved."""
+        if dir_fd is not None or (new := relocation.followed(path)) is path:
+            return path
+        self.redirected.append(str(path))
+        return new
 
     def in_place_of(self, real: Callable[..., object], replacement: Callable[..., object]) -> Callable[..., object]:
         def patched(*args: object, **kwargs: object) -> object:
@@ -101,7 +118,12 @@ class _Guard:
             self.created.add((status.st_dev, status.st_ino))
 
     def open(self, real: Callable[..., IO[Any]], file: Any, mode: str = "r", *args: object, **kwargs: object) -> object:
-        if set(mode) & set("wax+") and self.keeps(file):
+        is_written = bool(set(mode) & set("wax+"))
+        if is_written:
+            file = self.followed(file)
+        elif _status(new := relocation.followed(file, is_written=False), None):
+            file = new
+        if is_written and self.keeps(file):
             kwargs["opener"] = _scratch_copy
             self.diverted.append((real(file, mode, *args, **kwargs), os.path.abspath(file), mode))
             return self.diverted[-1][0]
@@ -110,21 +132,31 @@ class _Guard:
 
     def open_descriptor(self, real: Callable[..., int], path: Any, flags: int, *args: int, **kwargs: int) -> int:
         dir_fd = kwargs.get("dir_fd")
+        if flags & (_WRITING_FLAGS | os.O_CREAT):
+            path = self.followed(path, dir_fd)
         if flags & _WRITING_FLAGS and not flags & os.O_EXCL and self.keeps(path, dir_fd):
             return _scratch_copy(path, flags, dir_fd)
         with self.creating(path, dir_fd):
             return real(path, flags, *args, **kwargs)
 
     def open_for_torch(self, real: Callable[..., object], target: object) -> object:
+        target = self.followed(target)
         with self.creating(target):
             return real(io.BytesIO() if self.keeps(target) else target)
 
+    def make_folder(self, real: Callable[..., None], path: object, *args: int, **kwargs: int) -> None:
+        new = self.followed(path, kwargs.get("dir_fd"))
+        if new is path or not os.path.isdir(new):
+            real(new, *args, **kwargs)
+
     def remove(self, real: Callable[..., None], path: object, *args: int, **kwargs: int) -> None:
+        path = self.followed(path, kwargs.get("dir_fd"))
         if not self.keeps(path, kwargs.get("dir_fd"), folders=True):
             real(path, *args, **kwargs)
 
     def rename(self, real: Callable[..., None], src: Any, dst: object, **kwargs: int) -> None:
         src_dir_fd, dst_dir_fd = kwargs.get("src_dir_fd"), kwargs.get("dst_dir_fd")
+        src, dst = self.followed(src, src_dir_fd), self.followed(dst, dst_dir_fd)
         if self.keeps(src, src_dir_fd, folders=True):
             return
         if not self.keeps(dst, dst_dir_fd, folders=True):

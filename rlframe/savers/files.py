@@ -1,13 +1,16 @@
 """Open files and `csv` writers: how they are saved, and how they come back."""
 
+import contextlib
 import csv
 import fcntl
 import gc
 import io
 import os
+import stat
 import sys
 from typing import IO, Any
 
+from rlframe.serializable import relocation
 from rlframe.serializable.table import Reduction, saves
 
 DIALECT_FIELDS = (
@@ -20,6 +23,7 @@ DIALECT_FIELDS = (
     "skipinitialspace",
 )
 NEWLINES = ("", "\n", "\r", "\r\n")
+MAX_PATH_BYTES = 1024  # On macOS.
 
 
 class ResumedFile(io.FileIO):
@@ -45,9 +49,12 @@ def _reduce_file(file: Any) -> Reduction:
     kind = "" if text else "b"
     if file.closed:
         return reopen_file, (None, "r" + kind, None, {})
-    # The file's name may be relative to a working folder that has changed since.
-    link = os.path.realpath(f"/proc/self/fd/{file.fileno()}")
-    path = link if os.path.isfile(link) else os.path.abspath(file.name)
+    path = path_of(raw)
+    if path is None:
+        raise OSError(
+            f"Cannot find the open file {raw.name!r}: it has been moved, or the working folder has changed. "
+            "Open it by its absolute path."
+        )
     options = {"encoding": file.encoding, "errors": file.errors, "newline": _newline(file)} if text else {}
     if isinstance(file, io.FileIO) or (text and file.line_buffering):
         options["buffering"] = int(text)
@@ -65,6 +72,40 @@ def _reduce_file(file: Any) -> Reduction:
     at_end = position == os.fstat(file.fileno()).st_size or (_only_appends(file) and not file.readable())
     mode = "a+" if appends else "r+" if file.readable() else "w"
     return reopen_file, (path, mode + kind, None if at_end else position, options)
+
+
+def path_of(file: IO[Any] | io.IOBase) -> str | None:
+    """The absolute path of an open file, or None if it cannot be found.
+
+    Its name may be relative to an earlier working folder, so a path counts only if it leads to this very file.
+    """
+    try:
+        name, status = os.fsdecode(file.name), os.fstat(file.fileno())  # type: ignore[union-attr]
+    except (AttributeError, TypeError, OSError):  # It has no name, or no descriptor.
+        return None
+    if _leads_to(name, status):
+        return os.path.realpath(name) if stat.S_ISREG(status.st_mode) else os.path.abspath(name)
+    reported = _reported_path(file.fileno())
+    if reported and _leads_to(reported, status):
+        return reported
+    if status.st_nlink:
+        return None
+    return name if os.path.isabs(name) else reported and reported.removesuffix(" (deleted)")
+
+
+def _leads_to(path: str, status: os.stat_result) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.samestat(os.stat(path), status)
+    return False
+
+
+def _reported_path(descriptor: int) -> str | None:
+    """Where the system says that an open file is. Not every system can say."""
+    with contextlib.suppress(OSError):
+        if hasattr(fcntl, "F_GETPATH"):
+            return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(MAX_PATH_BYTES)).partition(b"\0")[0])
+        return os.readlink(f"/proc/self/fd/{descriptor}")
+    return None
 
 
 def _only_appends(file: IO[Any]) -> bool:
@@ -85,6 +126,9 @@ def reopen_file(path: str | None, mode: str, position: int | None, options: dict
     if path is None:
         with open(os.devnull, mode) as closed:
             return closed
+    is_written = mode not in ("r", "rb")
+    if os.path.exists(new := relocation.followed(path, is_written=is_written)) or is_written:
+        path = new
     if position is None and not os.path.exists(path):  # A log: on another machine it may have to start anew.
         os.makedirs(os.path.dirname(path), exist_ok=True)
         open(path, "ab").close()

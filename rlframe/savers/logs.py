@@ -1,10 +1,16 @@
 """The `logging` module's handlers and loggers."""
 
 import logging
+import os
+import weakref
 from typing import Any
 
+from rlframe.core.checks import warn
+from rlframe.serializable import relocation
 from rlframe.serializable.search import UNSAVABLE, Purpose, Search
 from rlframe.serializable.table import Reduction, blank_object, saves
+
+_from_copies: weakref.WeakSet[logging.Handler] = weakref.WeakSet()  # They have replaced those of an original folder.
 
 
 @saves("logging.Handler")
@@ -44,3 +50,22 @@ def set_up_logger(logger: logging.Logger, setup: dict[str, Any]) -> None:
     if not logger.handlers:
         for handler in setup["handlers"]:
             logger.addHandler(handler)
+    elif relocation.current.get():
+        _replace_file_handlers(logger, setup["handlers"])
+
+
+def _replace_file_handlers(logger: logging.Logger, saved: list[logging.Handler]) -> None:
+    """A process has one logger of a name, which may still write in the folder that the loaded one is a copy of."""
+    for new in saved:
+        for old in list(logger.handlers):
+            if not (isinstance(old, logging.FileHandler) and isinstance(new, logging.FileHandler)):
+                continue
+            path = relocation.followed(new.baseFilename)
+            is_same_log = relocation.followed(old.baseFilename) == path or (
+                old in _from_copies and os.path.basename(old.baseFilename) == os.path.basename(path)
+            )
+            if is_same_log and old.baseFilename != path:
+                warn(f"The logger {logger.name!r} now writes to {path}, and no longer to {old.baseFilename}.")
+                logger.removeHandler(old)
+                logger.addHandler(new)
+                _from_copies.add(new)

@@ -61,7 +61,7 @@ def _reduce_summary_writer(writer: Any) -> Reduction:
 
 
 def _folder(writer: Any) -> str:
-    return writer.log_dir if "://" in str(writer.log_dir) else os.path.abspath(writer.log_dir)
+    return writer.log_dir if "://" in str(writer.log_dir) else os.path.realpath(writer.log_dir)
 
 
 @saves("torch.Optimizer")

@@ -17,12 +17,13 @@ import numpy as np
 from rlframe.core import annotated
 from rlframe.core.checks import warn
 from rlframe.core.randomness import global_state_kept
-from rlframe.serializable import arguments, diagnosis, graph
+from rlframe.serializable import arguments, diagnosis, graph, old_paths, relocation
 from rlframe.serializable.arguments import ARGS, KWARGS
 from rlframe.serializable.errors import SaveError, kind_of
 from rlframe.serializable.search import IN_CLOSURE, UNSAVABLE, Purpose, Search
 
 REBUILDABLE = "_Serializable__rebuildable"
+MOVES = "_Serializable__moves"  # Of the run's folder, since the constructor's arguments were recorded.
 HOOK, HOOK_ALIAS = "rebuild_attributes", "remake_members"
 WAITED_ON = (queue.Queue, queue.SimpleQueue, threading.Event, threading.Condition, threading.Semaphore)
 
@@ -134,8 +135,13 @@ def _is_experiment_state(value: object) -> bool:
 
 
 @contextlib.contextmanager
-def _rebuilding(obj: object, missing: list[str], by: str) -> Iterator[None]:
+def _rebuilding(obj: object, attributes: dict[str, Any], missing: list[str], by: str) -> Iterator[None]:
+    """Surrounds a user's code that sets the `missing` ones among the `attributes` of `obj`."""
+    moved = relocation.current.get()
+    if earlier := attributes.get(MOVES):
+        moved = relocation.Relocation([*earlier, *(moved.moves if moved else ())])
     with contextlib.ExitStack() as stack:
+        stack.enter_context(relocation.applied(moved))
         for guard in guards:
             stack.enter_context(guard())
         try:
@@ -143,11 +149,16 @@ def _rebuilding(obj: object, missing: list[str], by: str) -> Iterator[None]:
         except Exception as error:
             what = f"{type(obj).__name__}.{', '.join(missing)}"
             raise pickle.UnpicklingError(f"Cannot rebuild {what}: {by} gave {error!r}") from error
+        if moved and moved.may_have_moved():
+            for name in missing:
+                old_paths.redirect_or_warn(f"{type(obj).__name__}.{name}", list(_held(obj, attributes.get(name))))
+            if moved.moves:
+                attributes[MOVES] = tuple(map(tuple, moved.moves))
 
 
 def call_hook(obj: object, hook: str, missing: list[str]) -> None:
     """Have `obj`, whose other attributes are loaded, make the `missing` ones."""
-    with _rebuilding(obj, missing, hook):
+    with _rebuilding(obj, vars(obj), missing, hook):
         getattr(obj, hook)()
     if unset := [name for name in missing if not hasattr(obj, name)]:
         raise pickle.UnpicklingError(f"{type(obj).__name__}.{hook} must set {', '.join(unset)}, which was not saved")
@@ -160,9 +171,9 @@ def run_constructor_again(obj: Any, attributes: dict[str, Any]) -> None:
     arguments, so that it cannot reset or change the loaded ones.
     """
     missing = [name for name, value in attributes.items() if value is MISSING]
-    with _rebuilding(obj, missing, "running the constructor"):
+    with _rebuilding(obj, attributes, missing, "running the constructor"):
         recorded: Any = Search(Purpose.COPYING).portable((attributes[ARGS], attributes[KWARGS]))
-        args, kwargs = copy.deepcopy(recorded, {id(obj): obj})
+        args, kwargs = old_paths.replaced(copy.deepcopy(recorded, {id(obj): obj}))
         vars(obj).pop(ARGS, None)
         obj.__init__(*args, **kwargs)
         made = obj._attributes()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rlframe.checkpoint import atomic
 from rlframe.core.text import decoded
+from rlframe.log import table
 
 FILE_NAME = "progress.csv"
 COLUMNS = ("iteration", "env_steps", "mean_return", "std_return", "mean_length", "seconds")
@@ -22,8 +23,13 @@ NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 
 
 def write_progress(folder: Path, rows: Sequence[dict[str, float]]) -> None:
+    """Write the table anew. One with rows that `rows` lack, as after a return to an older checkpoint, is kept."""
     lines = [",".join(COLUMNS), *(",".join(repr(row[name]) for name in COLUMNS) for row in rows)]
-    atomic.write_bytes(folder / FILE_NAME, "".join(f"{line}\n" for line in lines).encode())
+    path, content = folder / FILE_NAME, "".join(f"{line}\n" for line in lines).encode()
+    if path.is_file() and not content.startswith(path.read_bytes()):
+        with atomic.writing_to(folder):
+            table.set_aside(path)
+    atomic.write_bytes(path, content)
 
 
 def read_curve(path: Path, x: str = STEPS, y: str = RETURN) -> tuple[list[float], list[float]]:
