@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-from rlframe.checkpoint import atomic, blobs, container, contents, manifest
+from rlframe.checkpoint import atomic, blobs, container, contents, manifest, origin
 from rlframe.checkpoint.errors import CheckpointError, Damaged
 from rlframe.checkpoint.unpickling import Unpickler
 from rlframe.core.randomness import capture_global_state, global_state_kept, restore_global_state
@@ -57,7 +57,7 @@ def save(obj: object, path: AnyPath) -> None:
     atomic.clear_leftovers(path.parent, path.name)
     with atomic.replacing(path) as file:
         writer = container.Writer(file)
-        writer.finish(store(obj, writer.put))
+        writer.finish(store(obj, writer.put) | origin.describe(path))
 
 
 def store(obj: object, put: blobs.Put) -> dict[str, Any]:

@@ -9,11 +9,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from rlframe.checkpoint import atomic, container, files
+from rlframe.checkpoint import atomic, container, files, origin
 from rlframe.checkpoint.errors import CheckpointError, WriteFailed
+from rlframe.checkpoint.origin import LOCK_FILE
 from rlframe.checkpoint.store import ChunkStore
-
-LOCK_FILE = ".rlframe-lock"
 
 
 class Lock:
@@ -104,7 +103,7 @@ class RunFolder:
         path = self.path / f"checkpoint-{number:06d}.rlf"
         scores = ranking.scores | ({} if notes["score"] is None else {number: notes["score"]})
         best = files.by_score(scores)[:keep_best]
-        notes = {"number": number, "keep_best": keep_best, **notes}
+        notes = {"number": number, "keep_best": keep_best, **origin.describe(path), **notes}
         with atomic.writing_to(self.path):
             try:
                 atomic.clear_leftovers(self.path)

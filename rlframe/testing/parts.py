@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from rlframe.savers.files import path_of
 from rlframe.serializable.arguments import inherited
 
 SCALARS = frozenset({types.NoneType, bool, int, float, complex, str, bytes, range, types.EllipsisType})
@@ -215,10 +216,7 @@ def _file(file: io.IOBase) -> Parts:
             return Parts(f"sys.{name}", mutable=False)
     if file.closed:
         return Parts("a closed file", mutable=False)
-    path = getattr(file, "name", None)
-    with contextlib.suppress(OSError):  # The name may be relative to an earlier working folder.
-        path = os.readlink(f"/proc/self/fd/{file.fileno()}")
-    where = os.path.realpath(path) if isinstance(path, str | os.PathLike) else "without a path"
+    where = os.path.realpath(path) if (path := path_of(file)) else "without a path"
     uses = " and ".join(use for use, able in (("reading", file.readable()), ("writing", file.writable())) if able)
     return Parts(f"the file {where}, open for {uses} {'text' if isinstance(file, io.TextIOBase) else 'bytes'}")
 
