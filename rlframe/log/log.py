@@ -100,13 +100,16 @@ class Log(Serializable, origin.Marked):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({name: value for name, value in state.items() if name not in _ADDED_TO_STATE})
         self._checksum = state["checksum"]
+        if has_moved := relocation.has_moved(real_path := state.get("real_path", self.path)):
+            # A link in `path` may be gone.
+            self.path = relocation.followed(self.path if relocation.has_moved(self.path) else real_path)
         marks = set(state.get("later_marks", ()))
-        folders = set(map(relocation.followed, state.get("checkpoint_folders", ())))
+        folders = {relocation.followed(folder) for folder in state.get("checkpoint_folders", ())}
         if isinstance(source := relocation.current.get(), origin.Origin):
             marks, folders = marks | source.marks, folders.union(source.folders)
+            if not has_moved:  # The original run has the same file.
+                folders.update(move.old for move in source.moves)
         self._later_marks, self._checkpoint_folders = sorted(filter(self._is_later, marks)), sorted(folders)
-        if relocation.has_moved(real_path := state.get("real_path", self.path)):  # A link in `path` may be gone.
-            self.path = relocation.followed(self.path if relocation.has_moved(self.path) else real_path)
 
     def _real_path(self) -> Path:
         return Path(os.path.realpath(os.path.expanduser(self.path)))

@@ -60,7 +60,7 @@ def existing_files_kept() -> Iterator[None]:
         warn(
             f"The run's folder has moved, but code that rebuilds attributes still names {guard.redirected[0]}. During "
             "the load, the new folder was used instead. What it writes there later, or through a C library, reaches "
-            "the old one. Pass the folder to the constructor as an argument of its own."
+            "the old one. A path in text cannot follow, unless it is a whole argument of a constructor that runs again."
         )
 
 

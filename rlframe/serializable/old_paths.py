@@ -36,7 +36,7 @@ def redirect_or_warn(attribute: str, parts: list[object]) -> None:
     if path := next(filter(relocation.has_moved, _paths(parts)), None):
         warn(
             f"The run's folder has moved, but the rebuilt {attribute} still names {path}, and may write there. "
-            "Pass the folder to the constructor as an argument of its own."
+            "A path in text cannot follow, unless it is a whole argument of a constructor that runs again."
         )
 
 

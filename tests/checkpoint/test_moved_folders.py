@@ -142,6 +142,17 @@ def test_a_checkpoint_that_is_taken_out_alone_still_belongs_to_its_run(name):
     assert (os.listdir("home"), tables()) == ([name], {"log.csv": "019", "log.1.csv": "01234"})
 
 
+def test_a_log_outside_the_copied_folder_stays_and_keeps_the_originals_rows():
+    log = rl.Log("a/log.csv")
+    for n in range(2):
+        log.write(n=n)
+        save(log, "a/checkpoints")
+        if n == 0:
+            shutil.copytree("a/checkpoints", "b")
+    resume("b").write(n=9)
+    assert (tables("a"), tables("b")) == ({"log.csv": "09", "log.1.csv": "01"}, {})
+
+
 def test_a_named_logger_of_this_process_writes_where_the_loaded_run_is(request):
     os.mkdir("a")
     logger = logging.getLogger("moved")
