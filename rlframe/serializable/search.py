@@ -118,6 +118,8 @@ class Search:
             reduction = list, (), None, value
         elif type(value) in CONTAINERS:
             return type(value), (list(map(portable, value)),)
+        elif type(value) is types.MethodType and getattr(value.__self__, getattr(value, "__name__", ""), None) == value:
+            reduction = value.__reduce__()  # Pickle cannot name the class of methods, as cloudpickle does.
         elif type(value) is np.ndarray and (view := table.view_of(value)):
             reduction = view.reduction
         else:
