@@ -73,7 +73,8 @@ def _reduce_tensor(tensor: Tensor) -> Reduction:
     """For those that are not both plain and in the CPU's memory."""
     if is_plain(tensor) and tensor.numel() and not tensor.is_meta:
         return reduce_into(tensor, tensor.untyped_storage(), tensor.storage_offset() * tensor.element_size())
-    return other_tensor, (tensor.__reduce_ex__(2),), {"grad": _extras(tensor)["grad"]}, None, None, set_extras
+    extras = {"grad": _extras(tensor)["grad"]} | _hooks(tensor)
+    return other_tensor, (tensor.__reduce_ex__(2),), extras, None, None, set_extras
 
 
 def other_tensor(reduction: Reduction) -> object:
@@ -82,14 +83,19 @@ def other_tensor(reduction: Reduction) -> object:
 
 
 def _extras(tensor: Tensor) -> dict[str, object]:
-    hooks = [*torch_internals.gradient_hooks(tensor), *([] if tensor.is_leaf else [warn_of_lost_graph])]
     return {
         "requires_grad": tensor.requires_grad,
         "grad": tensor.grad if tensor.is_leaf or tensor.retains_grad else None,
-        "hooks": hooks,
-        "hooks_after": torch_internals.accumulation_hooks(tensor),
+        "hooks": () if tensor.is_leaf else (warn_of_lost_graph,),
         "attributes": dict(vars(tensor)),
-    }
+    } | _hooks(tensor)
+
+
+def _hooks(tensor: Tensor) -> dict[str, object]:
+    """The tables themselves are saved, so that a saved handle still removes its hook."""
+    if not (tables := torch_internals.hook_tables(tensor)):
+        return {}
+    return {"hook_tables": tables, "last_hook": max((key for table in tables.values() for key in table), default=0)}
 
 
 def set_extras(tensor: Tensor, extras: dict[str, Any]) -> None:
@@ -98,7 +104,10 @@ def set_extras(tensor: Tensor, extras: dict[str, Any]) -> None:
         tensor.requires_grad_()
     if extras["grad"] is not None:
         tensor.grad = extras["grad"]
-    if tensor.requires_grad:
+    for name, table in extras.get("hook_tables", {}).items():
+        torch_internals.reserve_hook_ids(extras["last_hook"])
+        setattr(tensor, name, table)
+    if tensor.requires_grad:  # Up to version 1.1.0, all hooks were saved in these two lists.
         for hook in extras.get("hooks", ()):
             tensor.register_hook(hook)
         for hook in extras.get("hooks_after", ()):

@@ -75,10 +75,14 @@ def _gym_env(env: Any) -> Parts:
     return holder(env, children)
 
 
+def _without_compiler_notes(value: Any) -> dict[str, object]:
+    return {name: child for name, child in attributes(value).items() if name not in torch_internals.COMPILER_NOTES}
+
+
 def _tensor(tensor: Any) -> Parts:
     import torch
 
-    children = attributes(tensor) | {"requires_grad": tensor.requires_grad}
+    children = _without_compiler_notes(tensor) | {"requires_grad": tensor.requires_grad}
     children["grad"] = tensor.grad if tensor.is_leaf else None
     text, data = f"{tensor.dtype} tensor of shape {tuple(tensor.shape)} on {tensor.device}", tensor.detach()
     if data.is_meta or not data.numel():
@@ -109,10 +113,37 @@ def _array_at(tensor: Any) -> np.ndarray:
 
 
 def _network(module: Any) -> Parts:
-    children: dict[str, Any] = attributes(module)
+    children: dict[str, Any] = _without_compiler_notes(module)
     for table in torch_internals.MODULE_TABLES:
         children |= children.pop(table, {})
     return holder(module, children)
+
+
+def _compiled_module(module: Any) -> Parts:
+    return compiled_parts(module) or holder(module, {"children()": list(module.children())})
+
+
+def compiled_parts(value: object) -> Parts | None:
+    """What `torch.compile` was given, if it made `value`. The rest is its caches."""
+    if (found := torch_internals.compiled_from(value)) is None:
+        return None
+    return Parts("a result of torch.compile", {".__wrapped__": found[0], ".options": found[1]}, mutable=False)
+
+
+def _jax_array(array: Any) -> Parts:
+    import jax
+
+    is_key = jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    if array.is_deleted():  # It was donated to a jitted function.
+        return Parts("a deleted JAX array", mutable=False)
+    values = np.asarray(jax.random.key_data(array) if is_key else array)
+    weak = "weakly typed " if getattr(array, "weak_type", False) else ""
+    return Parts(f"a {weak}JAX {f'{array.dtype} of ' if is_key else ''}{array_text(values)}", mutable=False)
+
+
+def _jitted(function: Any) -> Parts:
+    state = function.__getstate__()
+    return holder(function, {name: state[name] for name in ("fun", "static_argnums", "static_argnames")}, mutable=False)
 
 
 def _optimizer(optimizer: Any) -> Parts:
@@ -162,6 +193,7 @@ RULES: dict[tuple[str, str], Rule] = {
     ("random", "Random"): lambda rng: holder(rng, attributes(rng) | {"getstate()": repr(rng.getstate())}),
     ("torch", "Tensor"): _tensor,
     ("torch", "Module"): _network,
+    ("torch", torch_internals.COMPILED_MODULE): _compiled_module,
     ("torch", "Optimizer"): _optimizer,
     ("torch", torch_internals.WRAPPED_HOOK): _by("hook", "with_module"),
     ("torch", "Transform"): _without(torch_internals.INVERSE),
@@ -169,6 +201,10 @@ RULES: dict[tuple[str, str], Rule] = {
     ("torch", "GradScaler"): lambda scaler: holder(scaler, {"state_dict()": scaler.state_dict()}),
     ("torch", "Generator"): lambda rng: holder(rng, {"get_state()": rng.get_state()}),
     ("torch", "SummaryWriter"): lambda writer: holder(writer, {"log_dir": os.path.realpath(writer.log_dir)}),
+    ("jaxlib", "ArrayImpl"): _jax_array,
+    ("jax", "PRNGKeyArray"): _jax_array,
+    ("jaxlib", "PjitFunction"): _jitted,
+    ("functools", "_lru_cache_wrapper"): lambda cached: holder(cached, {"__wrapped__": cached.__wrapped__}, False),
     ("stable_baselines3", "BaseCallback"): _without("globals"),
     ("stable_baselines3", "Logger"): _by("output_formats", "level"),
     ("stable_baselines3", "KVWriter"): _by("file", "writer", "keys"),

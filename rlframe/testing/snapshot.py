@@ -18,7 +18,7 @@ from rlframe.core.randomness import global_state_kept
 from rlframe.savers.views import behind
 from rlframe.serializable.arguments import ARGS, KWARGS
 from rlframe.testing import parts
-from rlframe.testing.library_parts import rule_for
+from rlframe.testing.library_parts import compiled_parts, rule_for
 
 MAX_PATH = 400  # Characters. The middle of a longer path is replaced by its digest.
 SAME_OBJECT = "the same object as "
@@ -93,7 +93,7 @@ class Walk:
         if rule := rule_for(type(value)):  # type: ignore[arg-type]
             return rule(value)
         if not isinstance(value, SETS):
-            return parts.python_parts(value, self._ignore)
+            return compiled_parts(value) or parts.python_parts(value, self._ignore)
         self._sets.append((path, list(value)))
         return parts.Parts(f"a {type(value).__name__} of {len(value)}", mutable=not isinstance(value, frozenset))
 

@@ -131,10 +131,7 @@ def test_torch_keeps_hooks_tables_and_notes_under_these_names():
 
     net = torch.nn.Sequential(torch.nn.BatchNorm1d(2))
     net[0].bias.register_hook(abs), net[0].bias.register_post_accumulate_grad_hook(print)
-    assert (torch_internals.gradient_hooks(net[0].bias), torch_internals.accumulation_hooks(net[0].bias)) == (
-        [abs],
-        [print],
-    )
+    assert [list(hooks.values()) for hooks in torch_internals.hook_tables(net[0].bias).values()] == [[abs], [print]]
     tables = {name for module in net.modules() for each in torch_internals.MODULE_TABLES for name in vars(module)[each]}
     assert tables >= {"0", "bias", "running_mean"}
 

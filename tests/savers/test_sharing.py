@@ -134,13 +134,14 @@ def test_gradients_hooks_and_unusual_tensors_are_kept_and_a_lost_graph_is_named(
 
 
 @pytest.mark.heavy
-def test_a_compiled_function_is_named_by_its_path_and_torch_save_overwrites_nothing():
+def test_an_unsavable_compiled_function_is_named_by_its_path_and_torch_save_overwrites_nothing():
     import torch
 
     class Experiment(rl.Serializable):
         def __init__(self):
             self.net = torch.nn.Linear(2, 2)
-            self.act = torch.compile(self.net.forward)
+            net, numbers = self.net, iter(n for n in ())
+            self.act = torch.compile(lambda x: net(x) + next(numbers))
 
     class Saves(rl.Serializable):
         rebuild_on_load = ("numbers",)
