@@ -200,6 +200,16 @@ def tensors():
     return [whole, whole[1], weight, 2 * weight, torch.eye(2).to_sparse(), envs]
 
 
+def scheduled_network():
+    import torch
+
+    holder = rlframe.Serializable()
+    holder.net = torch.nn.utils.parametrizations.spectral_norm(torch.nn.Linear(2, 2))
+    holder.net.bias.register_hook(torch.utils.hooks.unserializable_hook(torch.nn.Tanh()))
+    holder.scheduler = torch.optim.lr_scheduler.StepLR(torch.optim.SGD(holder.net.parameters()), 1)
+    return holder
+
+
 def bare_physics():
     from dm_control.mujoco import Physics
 
@@ -253,6 +263,7 @@ VALUES = {
     "global-generator": lambda: np.random.normal.__self__,
     "savers": saver_values,
     "tensors": tensors,
+    "scheduled-network": scheduled_network,
     "files": Holder,
     "member-error": member_error,
     "renderer": with_renderer,
