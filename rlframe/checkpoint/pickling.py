@@ -85,6 +85,8 @@ class GraphPickler(SaverPickler):
             return self.reduce_values(obj.array)
         if cls is Block:
             return self.reduce_block(obj)
+        if cls is types.MethodType and (method := scripts.reduce_method(obj)):
+            return method
         if issubclass(cls, Compact):
             self._compact[id(obj.original)] = obj
         elif tensors.is_plain(obj) and obj.is_cpu and obj.numel() and table.registered.get(cls) is None:

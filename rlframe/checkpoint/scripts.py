@@ -5,6 +5,7 @@ cloudpickle alone would ignore a fix made to the script, and would overwrite the
 
 import dis
 import enum
+import inspect
 import sys
 import types
 import warnings
@@ -13,8 +14,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rlframe.checkpoint.saver_pickler import Discard, SaverPickler
-from rlframe.serializable.graph import is_bulk_data, is_definition
-from rlframe.serializable.table import ATOMS
+from rlframe.savers.calls import Call
+from rlframe.serializable.graph import captured, is_bulk_data, is_definition
+from rlframe.serializable.table import ATOMS, Reduction
 
 IMMUTABLE = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, tuple, frozenset, enum.Enum)
 
@@ -41,9 +43,46 @@ def top_level_name(obj: Any) -> str | None:
         return None
     running = running_definition(obj.__qualname__)
     if isinstance(obj, type):
-        return obj.__qualname__ if running is obj or running is None else None
+        return obj.__qualname__ if running is obj or running is None or _is_superseded(obj, running) else None
     same = running is obj or getattr(running, "__code__", None) is obj.__code__ or (not running and not obj.__closure__)
-    return obj.__qualname__ if same and "." not in obj.__qualname__ else None
+    return obj.__qualname__ if "." not in obj.__qualname__ and (same or _is_superseded(obj, running)) else None
+
+
+def _is_superseded(old: Any, running: Any) -> bool:
+    """Whether a notebook's cell has run again, and has defined `running` in the place of `old`.
+
+    Two definitions of one name are both meant if they are in a script's file, if one loop or function made both, if the
+    new one builds on the old one, or if the old one has been given another name.
+    """
+    script = _script()
+    if "__file__" in script or getattr(running, "__qualname__", None) != old.__qualname__:
+        return False
+    if any(value is old and not name.startswith("_") for name, value in list(script.items())):
+        return False
+    if isinstance(old, type):
+        return isinstance(running, type) and old not in running.__mro__ and not _bodies(old) & _bodies(running)
+    if not isinstance(running, types.FunctionType) or running.__code__.co_qualname != old.__code__.co_qualname:
+        return False
+    return not any(value is old for value in (*captured(running).values(), *(running.__defaults__ or ())))
+
+
+def _bodies(cls: type) -> set[int]:
+    """The ids of the code of the methods that are written in `cls`."""
+    methods = (inspect.unwrap(value) for value in vars(cls).values() if isinstance(value, types.FunctionType))
+    codes = (method.__code__ for method in methods if isinstance(method, types.FunctionType))
+    return {id(code) for code in codes if code.co_qualname.startswith(f"{cls.__qualname__}.")}
+
+
+def reduce_method(method: types.MethodType) -> Reduction | None:
+    """A bound method of a script's class, as what the loaded class has under its name, or else the saved copy."""
+    function, owner = method.__func__, method.__self__
+    if getattr(function, "__module__", None) != "__main__":
+        return None
+    for cls in type(owner).__mro__:
+        for name, value in vars(cls).items():
+            if value is function:
+                return types.MethodType, (Call(getattr, (cls, name, function)), owner)
+    return None
 
 
 def reduce_definition(obj: Any, by_value: tuple[Any, ...], saved_objects: Callable[[], Any]) -> tuple[Any, ...]:
@@ -136,6 +175,7 @@ def _mutable_globals(obj: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
         for attribute in vars(obj).values():
             yield from _mutable_globals(attribute, seen)
         return
+    yield from _mutable_globals(vars(obj).get("__wrapped__"), seen)
     for name in global_names(obj.__code__) & obj.__globals__.keys():
         value = obj.__globals__[name]
         if isinstance(value, types.FunctionType):

@@ -5,9 +5,11 @@ import copy
 import enum
 import inspect
 import io
+import os
 import pickle
 import queue
 import threading
+import types
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -26,6 +28,7 @@ REBUILDABLE = "_Serializable__rebuildable"
 MOVES = "_Serializable__moves"  # Of the run's folder, since the constructor's arguments were recorded.
 HOOK, HOOK_ALIAS = "rebuild_attributes", "remake_members"
 WAITED_ON = (queue.Queue, queue.SimpleQueue, threading.Event, threading.Condition, threading.Semaphore)
+UNCHANGING = (tuple, frozenset, enum.Enum, os.PathLike, np.generic, np.dtype, types.FunctionType, types.MethodType)
 
 guards: list[Callable[[], contextlib.AbstractContextManager[object]]] = [global_state_kept]
 """Each holds back one kind of effect while a user's code rebuilds attributes. `savers` adds the one for files."""
@@ -83,6 +86,7 @@ def saved_state(obj: object, state: dict[str, object], search: Search) -> dict[s
     listed = arguments.inherited(type(obj), "rebuild_on_load")
     if listed and not hook_name(obj):
         listed.intersection_update(rebuildable)
+        listed -= {name for name in listed if _is_better_saved(obj, state.get(name), search)}
     rest = {name: value for name, value in state.items() if name not in listed}
     # All at once, so that a view is recognised whichever comes first. `save` needs no search.
     flags = 0 if search.purpose is Purpose.SAVING else search.flags(list(rest.values()))
@@ -95,6 +99,27 @@ def saved_state(obj: object, state: dict[str, object], search: Search) -> dict[s
     if search.purpose is not Purpose.SAVING:
         rest = {name: search.portable(value) for name, value in rest.items()}
     return {name: rest.get(name, MISSING) for name in state}
+
+
+def _is_better_saved(obj: object, value: object, search: Search) -> bool:
+    """Whether `value` is a function of other parts of `obj`, and can be saved. A constructor's would have new parts."""
+    if search.purpose is not Purpose.SAVING or not callable(value):
+        return False
+    others = [part for part in vars(obj).values() if part is not value]
+    return _uses_any(obj, value, others) and not search.flags(value) & UNSAVABLE
+
+
+def _uses_any(obj: object, function: object, parts: list[object]) -> bool:
+    """Whether `function` holds one of `parts` that can change, or an array, a tensor or an env inside one."""
+    held = {id(value): value for value in _held(obj, function)}
+    if any(id(part) in held and _can_change(part) for part in parts):
+        return True
+    state = {key for key, value in held.items() if _is_experiment_state(value)}
+    return bool(state) and any(id(value) in state for value in _held(obj, parts))
+
+
+def _can_change(value: object) -> bool:
+    return not (graph.is_leaf(value) or issubclass(type(value), UNCHANGING))
 
 
 def _must_be_rebuilt(obj: object, name: str, value: object, search: Search) -> bool:
@@ -185,3 +210,22 @@ def run_constructor_again(obj: Any, attributes: dict[str, Any]) -> None:
                 if id(value) in in_use and isinstance(attributes.get(name), io.IOBase):
                     attributes[name] = value  # A new attribute writes to it, and one file must have one handle.
         vars(obj).clear()
+    dropped = {name: value for name, value in made.items() if attributes.get(name, value) is not value}
+    for name in missing:
+        if callable(attributes[name]):
+            _point_at_loaded(obj, name, attributes, dropped)
+
+
+def _point_at_loaded(obj: object, name: str, attributes: dict[str, Any], dropped: dict[str, object]) -> None:
+    """Give the closures in a rebuilt function the loaded `attributes`, where they have the constructor's."""
+    loaded = {id(value): attributes[key] for key, value in dropped.items() if _can_change(value)}
+    for part in list(_held(obj, attributes[name])):
+        if type(part) is types.FunctionType:
+            cells = graph.captured(part).items()
+            graph.fill_cells(part, {index: loaded[id(value)] for index, value in cells if id(value) in loaded})
+    if _uses_any(obj, attributes[name], [value for key, value in dropped.items() if key not in (ARGS, KWARGS)]):
+        cls = type(obj).__name__
+        warn(
+            f"{cls}.{name} was rebuilt by running the constructor, and acts on objects that the constructor has made "
+            f"anew, not on the loaded ones. Make it in {cls}.{HOOK}() instead."
+        )

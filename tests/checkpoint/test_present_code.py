@@ -1,0 +1,84 @@
+"""A load uses the present definitions, and its functions act on the loaded objects."""
+
+import functools
+from pathlib import Path
+
+import pytest
+from support import python
+
+import rlframe
+
+CELL = """
+class Agent(rlframe.Serializable):
+    def __init__(self):
+        self.bound, self.function = self.act, reward
+    def act(self):
+        return {0}
+def reward():
+    return {0}
+"""
+SHOW = "a = rlframe.load('a.rlf'); print(type(a) is Agent, a.act(), a.bound(), a.function())"
+SAVE = "rlframe.save(agent, 'a.rlf')"
+
+
+def notebook(*cells):
+    program = (
+        "from IPython import InteractiveShell\nshell = InteractiveShell.instance()\n"
+        f"for cell in {('import rlframe', *cells)!r}: shell.run_cell(cell).raise_error()"
+    )
+    return python("-c", program, env={"IPYTHONDIR": str(Path.cwd())}).stdout.splitlines()
+
+
+def test_a_notebook_loads_with_the_cell_that_ran_last():
+    saved_before = CELL.format(1), "agent = Agent()", SAVE, CELL.format(2), SHOW
+    saved_after = SAVE, SHOW, CELL.format(3), SHOW
+    assert notebook(*saved_before, *saved_after) == ["True 2 2 2", "True 2 2 2", "True 3 3 3"]
+
+
+def test_classes_of_one_name_that_are_both_meant_stay_apart():
+    loop = "all = []\nfor k in (1, 2):\n class A:\n  gain = k\n  def act(self): return self.gain\n all.append(A())"
+    renamed = CELL.format(3), "Old = Agent; all.append(Old())", CELL.format(4), "all.append(Agent())"
+    derived = "class Agent(Agent):\n def act(self): return 5", "all.append(Agent())"
+    show = "rlframe.save(all, 'a.rlf'); print([a.act() for a in rlframe.load('a.rlf')])"
+    assert notebook(loop, *renamed, *derived, show) == ["[1, 2, 3, 4, 5]"]
+
+
+def reloaded(value):
+    rlframe.save(value, "a.rlf")
+    return rlframe.load("a.rlf")
+
+
+class Cached(rlframe.Serializable):
+    def __init__(self):
+        self.seen = []
+        self.see = functools.lru_cache(3, typed=True)(self._see)
+
+    def _see(self, value):
+        self.seen.append(value)
+
+
+def test_a_cache_around_a_method_acts_on_the_loaded_object_and_warns_that_it_is_empty():
+    (cached := Cached()).see(1)
+    with pytest.warns(UserWarning, match="cache of Cached._see loads empty"):
+        loaded = reloaded(cached)
+    loaded.see(2), loaded.see(2)
+    assert (cached.seen, loaded.seen, loaded.see.cache_parameters()) == ([1], [1, 2], {"maxsize": 3, "typed": True})
+
+
+class Rebuilt(rlframe.Serializable):
+    rebuild_on_load = ("note",)
+
+    def __init__(self, closure):
+        self.notes = notes = []
+        numbers, append = (number for number in range(9)), notes.append
+        self.note = (lambda: notes.append(next(numbers))) if closure else (lambda: append(next(numbers)))
+
+
+def test_a_rebuilt_closure_has_the_loaded_attribute():
+    (loaded := reloaded(Rebuilt(closure=True))).note()
+    assert loaded.notes == [0]
+
+
+def test_a_rebuilt_function_that_keeps_the_constructors_object_warns():
+    with pytest.warns(UserWarning, match=r"Rebuilt\.note was rebuilt .* Make it in Rebuilt\.rebuild_attributes"):
+        reloaded(Rebuilt(closure=False))
