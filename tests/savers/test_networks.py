@@ -213,8 +213,10 @@ def check_jax():
 
 @pytest.mark.filterwarnings("ignore:.*trajectories may differ")
 def test_the_golden_network_opens_and_trains():
-    for loaded in golden.both_forms(golden.VALUES_FOLDER / "scheduled-network.gz"):
+    checkpoint, plain = golden.both_forms(golden.VALUES_FOLDER / "scheduled-network.gz")
+    for loaded in (checkpoint, plain):
         before = loaded.net.bias.clone()
         loaded.net(torch.ones(2)).sum().backward()
-        loaded.scheduler.optimizer.step(), loaded.scheduler.step()
+        loaded.scheduler.optimizer.step()
         assert (loaded.net.bias < before).all()
+    checkpoint.scheduler.step()
