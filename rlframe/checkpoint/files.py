@@ -14,7 +14,7 @@ from rlframe.checkpoint import atomic, blobs, container, contents, manifest, ori
 from rlframe.checkpoint.errors import CheckpointError, Damaged
 from rlframe.checkpoint.unpickling import Unpickler
 from rlframe.core.randomness import capture_global_state, global_state_kept, restore_global_state
-from rlframe.savers import random_streams
+from rlframe.savers import random_streams, torch_internals
 
 T = TypeVar("T")
 AnyPath = str | os.PathLike[str]
@@ -64,7 +64,7 @@ def store(obj: object, put: blobs.Put) -> dict[str, Any]:
     """Pass `obj` and the global random state to `put` in chunks, and return the manifest."""
     entries = contents.write(obj, capture_global_state(), put)
     size = entries["pickle"]["bytes"] + sum(array["bytes"] for array in entries["arrays"])
-    return {**manifest.describe(obj), "bytes": size, **entries}
+    return {**manifest.describe(obj), "bytes": size, "last_hook": torch_internals.last_hook_id(), **entries}
 
 
 def load(
@@ -113,6 +113,8 @@ def unpack(reader: container.Reader, rename: Mapping[str, str] | None, restoring
             random_state, obj = unpickler.load()
     except pickle.UnpicklingError as error:
         raise CheckpointError(f"Cannot load {reader.path}: {error}") from error
+    if None not in (last := reader.manifest.get("last_hook"), torch_internals.last_hook_id()):
+        torch_internals.reserve_hook_ids(last)
     return Loaded(obj, random_state, reader)
 
 

@@ -1,6 +1,7 @@
 """All that rlframe knows of PyTorch's private names. It has no public way to any of these."""
 
 import inspect
+import sys
 import weakref
 from typing import Any
 
@@ -38,6 +39,12 @@ STEPPED = "_opt_called"
 def hook_tables(tensor: Any) -> dict[str, dict[int, object]]:
     """The very dicts from which the handles of a tensor's hooks remove them, by name."""
     return {name: table for name in TENSOR_HOOKS if (table := getattr(tensor, name)) is not None}
+
+
+def last_hook_id() -> int | None:
+    """The id of the newest hook of any tensor, module or optimiser in this process, if PyTorch is in use."""
+    hooks = sys.modules.get("torch.utils.hooks")
+    return None if hooks is None else hooks.RemovableHandle.next_id - 1
 
 
 def reserve_hook_ids(last: int) -> None:

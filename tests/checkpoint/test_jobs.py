@@ -221,3 +221,14 @@ def test_where_there_is_a_full_sync_as_on_macos_it_is_used(works, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: calls.append("fsync"))
     rl.save(1, "a.rlf")
     assert calls == [51 if works else "fsync"] * 2
+
+
+@pytest.mark.heavy
+def test_a_hook_that_is_registered_after_a_load_replaces_none_of_a_modules():
+    program = """if True:
+        import sys, torch, rlframe
+        layer = torch.nn.Identity() if sys.argv[1] == "1" else rlframe.load("layer.rlf")
+        layer.register_forward_hook(lambda module, inputs, output, step=int(sys.argv[1]): output + step)
+        rlframe.save(layer, "layer.rlf")
+        print(layer(0))"""
+    assert [python("-c", program, step).stdout for step in (1, 10)] == ["1\n", "11\n"]
