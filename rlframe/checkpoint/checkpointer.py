@@ -63,7 +63,7 @@ class Checkpointer:
         self.every = 0.0 if every is None else real("every", every, low=0)
         self.rename = rename
         self.folder = Path(folder).expanduser().resolve()
-        self._stop_requested = False
+        self._stop_requested = self._is_preempted = False
         self.stop_signal: signal.Signals | None = None
         self._store = RunFolder(self.folder)
         self._store.lock()
@@ -85,6 +85,10 @@ class Checkpointer:
     @stop_requested.setter
     def stop_requested(self, requested: bool) -> None:
         self._stop_requested = requested
+        if not requested:
+            self._is_preempted = False
+            for listener in self._listeners:
+                listener.forget()
 
     def load_or_create(self, factory: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Resume from the newest good checkpoint, or make a new object if the folder has none.
@@ -112,7 +116,9 @@ class Checkpointer:
             return factory(*args, **kwargs)
         saved = self._settings or manifest.recorded_settings(loaded.obj, factory)
         for name, value in wanted.items():
-            if manifest.differs(saved.get(name, value), value):
+            if name in kwargs and name not in saved and self._settings is not None:
+                warnings.warn(f"{name} is {value} now, but the run in {self.folder} goes on without it.", stacklevel=2)
+            elif manifest.differs(saved.get(name, value), value):
                 warnings.warn(
                     f"{name} is {value} now, but the run in {self.folder} goes on with its saved {name}={saved[name]}.",
                     stacklevel=2,
@@ -123,7 +129,8 @@ class Checkpointer:
         """Load the newest good checkpoint, and restore the global random states of Python, NumPy and PyTorch.
 
         Args:
-            best: Whether to load the one with the highest score instead. The run then goes on from there.
+            best: Whether to load the one with the highest score instead. A save that `every` has skipped is
+                written first. The run goes on from the best once you save what this returns.
 
         Returns:
             The saved object, or None if the folder has no checkpoint.
@@ -131,6 +138,8 @@ class Checkpointer:
         Raises:
             CheckpointError: If the folder has checkpoints and none can be loaded.
         """
+        if best:
+            self._save_skipped()
         loaded = self._resume(best)
         return None if loaded is None else loaded.obj
 
@@ -160,12 +169,12 @@ class Checkpointer:
             SaveError: If a part of `obj` cannot be saved.
             CheckpointError: If the folder cannot be written to, as when the disk is full.
         """
-        number = _checked_score(score)
+        score = _checked_score(score)
         is_due = self.stop_requested or force or time.monotonic() - self._last_save >= self.every
-        if not (is_due or (number is not None and self._store.is_among_best(number, self.keep_best))):
-            self._skipped = [(obj, number)]
+        if not (is_due or (score is not None and self._store.is_among_best(score, self.keep_best))):
+            self._skipped = [(obj, score)]
             return None
-        path = self._store.save(obj, self.keep, self.keep_best, {"settings": self._settings, "score": number})
+        path = self._store.save(obj, self.keep, self.keep_best, {"settings": self._settings, "score": score})
         self._last_save, self._skipped = time.monotonic(), []
         return path
 
@@ -176,11 +185,14 @@ class Checkpointer:
         or when an exception leaves the block, because the object may be halfway through an iteration.
         """
         try:
-            if self._skipped and not self.stop_requested:  # A loop may be left in mid-iteration on a request.
-                [(obj, score)] = self._skipped
-                self.save(obj, force=True, score=score)
+            self._save_skipped()
         finally:
             self._store.unlock()
+
+    def _save_skipped(self) -> None:
+        if self._skipped and not self.stop_requested:  # A loop may be left in mid-iteration on a request.
+            [(obj, score)] = self._skipped
+            self.save(obj, force=True, score=score)
 
     def __enter__(self) -> Self:
         self._store.lock()
@@ -197,14 +209,14 @@ class Checkpointer:
                 (listener := self._listeners.pop()).close()
                 if self._stop_requested:
                     listener.pass_on()
-        if self.exit_on_stop and self._stop_requested and self.stop_signal and exception_type is None:
+        if self.exit_on_stop and self._is_preempted and self.stop_signal and exception_type is None:
             raise stop_signals.Preempted(128 + self.stop_signal)
 
     def __reduce__(self) -> Any:
         raise TypeError("a Checkpointer cannot be part of what it saves: keep it outside the experiment")
 
     def _request_stop(self, number: signal.Signals) -> None:
-        self._stop_requested = True
+        self._stop_requested = self._is_preempted = True
         self.stop_signal = self.stop_signal or number
 
 

@@ -143,7 +143,8 @@ def texts(values: Mapping[str, object]) -> dict[str, str]:
 
 def differs(saved: str, given: str) -> bool:
     """Whether a setting has changed. Of a config object, releases up to 1.1.0 saved only the name of its class."""
-    return saved != given and all(name in given for name in re.findall(r"<\w*Config\w*>", saved))
+    around_configs = map(re.escape, re.split(r"<\w*Config\w*>", saved))
+    return saved != given and not re.fullmatch(r"\w*[{\[].*".join(around_configs), given)
 
 
 def recorded_settings(obj: Any, factory: Callable[..., Any]) -> dict[str, str]:

@@ -83,6 +83,10 @@ class Listener:
         if self in _listeners:
             _listeners.remove(self)
 
+    def forget(self) -> None:
+        """Take the signals so far as dealt with."""
+        self._heard.clear()
+
     def pass_on(self) -> None:
         """After `close`, give the program's earlier Python handlers the signals that they have missed."""
         for number, handler in self._heard.items():

@@ -4,7 +4,7 @@ import argparse
 import json
 import warnings
 
-from rlframe.checkpoint import files
+from rlframe.checkpoint import files, listing
 from rlframe.checkpoint.errors import ChunkRebuilt
 from rlframe.cli import options
 
@@ -38,9 +38,9 @@ def run(given: argparse.Namespace) -> int:
     for name, value in facts.items():
         if value:
             print(f"{name + ':':10}{value}")
-    if given.path.is_dir() and (scores := files.ranking(given.path).scores):
+    if given.path.is_dir() and (scores := listing.ranking(given.path).scores):
         print("scores:")
-        for place, number in enumerate(files.by_score(scores)):
+        for place, number in enumerate(listing.by_score(scores)):
             print(f"  checkpoint {number}: {scores[number]:g}{'' if place else ' (best)'}")
     print("classes:")
     for entry in manifest["classes"]:

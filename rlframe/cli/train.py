@@ -13,7 +13,7 @@ from tqdm import tqdm
 import rlframe
 from rlframe.batch.placement import BACKENDS
 from rlframe.catalog import canonical_name, env_maker
-from rlframe.checkpoint import Checkpointer, manifest
+from rlframe.checkpoint import Checkpointer, listing, manifest
 from rlframe.cli import options, values
 from rlframe.tasks.registry import NAMED
 from rlframe.train import progress, runs
@@ -54,7 +54,8 @@ def run(given: argparse.Namespace) -> int:
         imported = runs.import_task(given.dir)
     else:
         raise _no_task(given)
-    with Checkpointer(given.dir, keep_best=1) as checkpoints:
+    with Checkpointer(given.dir) as checkpoints:
+        checkpoints.keep_best = listing.ranking(checkpoints.folder).keep_best or 1
         saved = checkpoints.load()
         with contextlib.closing(_new_run(given) if saved is None else _resumed(saved, given, imported)) as trainer:
             _train(trainer, checkpoints, given, is_saved=saved is not None)

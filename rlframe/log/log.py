@@ -107,8 +107,9 @@ class Log(Serializable, origin.Marked):
         folders = {relocation.followed(folder) for folder in state.get("checkpoint_folders", ())}
         if isinstance(source := relocation.current.get(), origin.Origin):
             marks, folders = marks | source.marks, folders.union(source.folders)
-            if not has_moved:  # The original run has the same file.
-                folders.update(move.old for move in source.moves)
+            if source.moves and not has_moved:  # The original run has the same file, and may be writing to it.
+                relocation.warn_if_left_behind(real_path)
+                marks.add(origin.UNKNOWN_MARK)
         self._later_marks, self._checkpoint_folders = sorted(filter(self._is_later, marks)), sorted(folders)
 
     def _real_path(self) -> Path:

@@ -127,7 +127,10 @@ def reopen_file(path: str | None, mode: str, position: int | None, options: dict
         with open(os.devnull, mode) as closed:
             return closed
     is_written = mode not in ("r", "rb")
-    if os.path.exists(new := relocation.followed(path, is_written=is_written)) or is_written:
+    new = relocation.followed(path, is_written=is_written)
+    if is_written and new == path:
+        relocation.warn_if_left_behind(path)
+    if is_written or os.path.exists(new):
         path = new
     if position is None and not os.path.exists(path):  # A log: on another machine it may have to start anew.
         os.makedirs(os.path.dirname(path), exist_ok=True)

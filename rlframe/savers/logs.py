@@ -1,6 +1,7 @@
 """The `logging` module's handlers and loggers."""
 
 import logging
+import logging.handlers
 import os
 import weakref
 from typing import Any
@@ -25,6 +26,9 @@ def fill_handler(handler: logging.Handler, attributes: dict[str, object]) -> Non
     """Fill in a saved handler. The base constructor gives it a lock, and has it flushed when the program ends."""
     logging.Handler.__init__(handler)
     vars(handler).update(attributes)
+    if isinstance(handler, logging.handlers.WatchedFileHandler) and handler.stream and not handler.stream.closed:
+        status = os.fstat(handler.stream.fileno())  # It would take a copied file for a rotated one, and empty it.
+        handler.dev, handler.ino = status.st_dev, status.st_ino
 
 
 @saves("logging.Logger", everywhere=False)

@@ -27,7 +27,14 @@ def replaced(argument: Any, depth: int = MAX_DEPTH) -> Any:
         argument.update({key: replaced(value, depth - 1) for key, value in argument.items()})
     elif dataclasses.is_dataclass(type(argument)) or isinstance(argument, argparse.Namespace | types.SimpleNamespace):
         replaced(getattr(argument, "__dict__", None), depth)
-    return relocation.followed(argument) if relocation.has_moved(argument) else argument
+    if not relocation.has_moved(argument):
+        return argument
+    if isinstance(argument, str) and os.sep not in argument:  # A mode may be called "train", as the folder is.
+        warn(
+            f"The argument {argument!r} is taken for the run's folder, which has moved: the constructor "
+            f"gets {relocation.followed(argument)!r}. If it is no path, load from another working folder."
+        )
+    return relocation.followed(argument)
 
 
 def redirect_or_warn(attribute: str, parts: list[object]) -> None:

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from rlframe.core.checks import warn
+
 T = TypeVar("T")
 
 PATH_ATTRIBUTES = {
@@ -91,6 +93,17 @@ def has_moved(path: object) -> bool:
     if not isinstance(path, str | Path) or followed(path, is_written=False) is path:
         return False
     return os.path.isabs(path) or followed(os.curdir, is_written=False) is os.curdir
+
+
+def warn_if_left_behind(path: str) -> None:
+    """Warn if `path` lies outside the folder and so stays, although it seems to have been copied or moved with it."""
+    for old, new in relocation.moves if (relocation := active()) else ():
+        twin = os.path.normpath(os.path.join(new, os.path.relpath(path, old)))
+        if os.path.exists(twin) and os.path.realpath(twin) != os.path.realpath(path):
+            warn(
+                f"This run will write to {path}, and not to {twin}: only what lies inside the checkpoints' folder "
+                "follows a copy or a move. Keep your logs in there. For a Log, you can set its `path` now."
+            )
 
 
 def redirect(objects: Iterable[object]) -> None:

@@ -20,6 +20,7 @@ from support import python
 from test_checkpointer import MIB, files, flip, link_folder
 
 import rlframe as rl
+from rlframe.checkpoint import listing, manifest
 from rlframe.cli import main
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -121,7 +122,8 @@ def test_the_best_are_kept_beside_the_newest_across_restarts():
     assert (kept(), rl.load("run", best=True)["score"], rl.load("run")["score"]) == ([2, 7, 9], 9, 2)
     assert len(list(Path("run/chunks").iterdir())) == 4
     save_scores([3], keep=1, keep_best=0)
-    assert (kept(), rl.load("run", best=True)["score"]) == ([3], 3)
+    with pytest.warns(UserWarning, match="no keep_best, so its best checkpoint may have been deleted"):
+        assert (kept(), rl.load("run", best=True)["score"]) == ([3], 3)
 
 
 def test_every_skips_no_best_and_a_run_goes_on_from_its_best():
@@ -144,6 +146,74 @@ def test_the_best_and_a_sole_checkpoint_survive_harm_to_any_one_file(scores, kee
         with warnings.catch_warnings(action="ignore"):
             best, newest = rl.load("trial", best=True), rl.Checkpointer("trial").load_or_create(dict)
         assert (best["values"][-1], newest["values"][-1]) == (scores[0], scores[-1]), path
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: os.truncate(path, 100)])
+@pytest.mark.parametrize("victim", ["checkpoint-000002.rlf", "best.rlspare"])
+@pytest.mark.parametrize("later", [[5, 0], [10, 0]])
+def test_a_run_that_goes_on_after_harm_keeps_its_best_and_has_two_copies_again(harm, victim, later):
+    save_scores([1, 9], keep=1, keep_best=2)
+    harm(Path("run", victim))
+    with warnings.catch_warnings(action="ignore"), rl.Checkpointer("run", keep=1) as checkpoints:
+        checkpoints.load()
+        for score in later:
+            checkpoints.save({"score": score}, score=score)
+    assert (kept(), rl.load("run/best.rlspare")["score"]) == (sorted([9, *later]), max(9, *later))
+
+
+def test_a_best_that_cannot_be_read_for_a_moment_is_not_deleted(monkeypatch):
+    save_scores([8, 9, 1], keep=1, keep_best=2)
+    with monkeypatch.context() as patch:
+        read = listing.manifests
+        patch.setattr(listing, "manifests", lambda folder: read(folder) | {folder / "checkpoint-000001.rlf": None})
+        save_scores([2], keep=1)
+    save_scores([3], keep=1)
+    assert kept() == [3, 8, 9]
+
+
+def test_going_back_to_the_best_first_writes_a_skipped_save():
+    with rl.Checkpointer("run", every=3600, keep_best=1) as checkpoints:
+        for score in (9, 1, 2):
+            np.random.seed(score)
+            checkpoints.save(score, score=score)
+        assert checkpoints.load(best=True) == 9
+    assert (rl.Checkpointer("run").load(), np.random.rand()) == (2, np.random.RandomState(2).rand())
+
+
+def test_a_run_whose_folder_is_moved_does_not_write_over_the_next_run():
+    with rl.Checkpointer("run", keep=1) as old:
+        old.save("old")
+        os.rename("run", "moved")
+        with rl.Checkpointer("run") as new:
+            new.save("new")
+        with pytest.raises(rl.CheckpointError, match="has been moved"):
+            old.save("old")
+    assert (rl.load("run"), rl.load("moved")) == ("new", "old")
+
+
+def test_a_request_that_is_taken_back_stops_nothing_later(launcher):
+    with rl.Checkpointer("run", exit_on_stop=True) as checkpoints:
+        signal.raise_signal(signal.SIGTERM)
+        checkpoints.stop_requested = False
+        with rl.Checkpointer("inner") as inner:
+            assert not inner.stop_requested
+        checkpoints.stop_requested = True
+    assert launcher == []
+
+
+def test_a_keyword_that_the_saved_run_lacks_is_named():
+    checkpoints = rl.Checkpointer("run")
+    checkpoints.save(checkpoints.load_or_create(dict, rate=1))
+    with pytest.warns(UserWarning, match=r"entropy is 0\.1 now.*without it"):
+        assert checkpoints.load_or_create(dict, rate=1, entropy=0.1) == {"rate": 1}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [("[{'a': 1}, 1]", False), ("[<DictConfig>, 1]", False), ("[{'a': 1}, 2]", True), ("[None, 1]", True)],
+)
+def test_a_config_that_was_saved_as_its_class_hides_no_other_change(given, expected):
+    assert manifest.differs("[<DictConfig>, 1]", given) is expected
 
 
 def test_what_has_no_best_says_so_and_a_bad_score_saves_nothing():

@@ -242,7 +242,7 @@ class Lazy(rl.Serializable):
 
 
 def test_a_constructor_that_runs_again_gets_the_new_folder_at_every_later_resume():
-    save(Database({"folder": "a"}))
+    save(Database({"folder": "./a"}))
     before = content("a")
     for number, (old, new) in enumerate(["ab", "bb", "bc"]):
         if old != new:
@@ -363,3 +363,34 @@ def test_without_proc_a_relative_name_is_not_mistaken_after_a_chdir(no_proc, mon
     rl.save(absolute, "x.rlf")
     rl.load("x.rlf").write("one\n")
     assert (words("../out.txt"), words("out.txt")) == (["one"], [])
+
+
+def test_a_log_beside_the_checkpoints_folder_warns_and_costs_the_original_no_row():
+    log = rl.Log("a/log.csv")
+    log.write(word=1)
+    save([log, opened("a/out.txt")], "a/checkpoints")
+    shutil.copytree("a", "b")
+    log.write(word=2)
+    with pytest.warns(UserWarning, match="will write to .*/a/.*and not to .*/b/") as warned:
+        resume("b/checkpoints")[0].write(word="x")
+    log.write(word=3)
+    assert (sum(each.category is UserWarning for each in warned), tables()["log.csv"]) == (2, "123")
+
+
+def test_a_watched_handler_does_not_empty_the_copy():
+    os.mkdir("a")
+    handler = logging.handlers.WatchedFileHandler("a/out.txt", "w")
+    handler.handle(logging.makeLogRecord({"msg": "one"}))
+    save(handler)
+    shutil.copytree("a", "b")
+    resume("b").handle(logging.makeLogRecord({"msg": "two"}))
+    assert words("b/out.txt") == ["one", "two"]
+
+
+def test_a_single_word_that_is_taken_for_the_folder_is_named():
+    save(Database({"folder": "a"}))
+    shutil.copytree("a", "b")
+    before = content("a")
+    with pytest.warns(UserWarning, match="'a' is taken for the run's folder"):
+        resume("b").database.execute("create table t (n)")
+    assert content("a") == before
