@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from rlframe import saved_names, spaces, v5
 from rlframe import typing as typing  # Not in `__all__`: `import *` would hide Python's own.
+from rlframe.adapters.learn_sb3 import learn_sb3
 from rlframe.adapters.to_gym import to_gym
 from rlframe.adapters.to_gymnasium import register_tasks, to_gymnasium
 from rlframe.adapters.to_sb3 import to_sb3
@@ -133,6 +134,7 @@ __all__ = [
     "check_env",
     "check_resume",
     "create_env",
+    "learn_sb3",
     "load",
     "make",
     "normalize",

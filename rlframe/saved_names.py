@@ -9,6 +9,8 @@ import importlib
 from rlframe import legacy
 from rlframe.adapters import to_gym, to_sb3
 from rlframe.adapters.native_ids import NativeEnv, NativeVectorEnv, make_native_batch
+from rlframe.adapters.sb3_logs import SB3Logs
+from rlframe.adapters.sb3_progress import SB3Progress
 from rlframe.adapters.to_gymnasium import GymnasiumAdapter, GymnasiumVectorAdapter, make_task, make_task_batch
 from rlframe.batch.backends import LocalBackend
 from rlframe.batch.errors import member_error
@@ -45,6 +47,7 @@ from rlframe.suites.gym.saving import saved_gym_layer, saved_registered_gym_env,
 
 SAVED = (
     *(Crowd, saved_spec, Clock),
+    *(SB3Progress, SB3Logs),
     *(SerializableBase, Recorder, Unsaved, blank_object, pad_rows, standard_stream, set_attributes),
     *(saved_array, saved_source, control_suite.fill_physics),
     *(files.reopen_file, files.csv_writer, threads.new_lock, threads.put_all, tools.progress_bar),

@@ -210,6 +210,26 @@ def scheduled_network():
     return holder
 
 
+def small_a2c():
+    from stable_baselines3 import A2C
+    from stable_baselines3.common.logger import Logger
+
+    model = A2C("MlpPolicy", "CartPole-v1", policy_kwargs={"net_arch": [4]}, seed=0, device="cpu")
+    model.set_logger(Logger(None, []))
+    return model
+
+
+def stopped_sb3_run():
+    from stable_baselines3.common.callbacks import StopTrainingOnMaxEpisodes
+
+    def stop(*_):
+        checkpoints.stop_requested = True
+        return True
+
+    with tempfile.TemporaryDirectory() as folder, rlframe.Checkpointer(folder) as checkpoints:
+        return rlframe.learn_sb3(checkpoints, small_a2c, 20, callback=[StopTrainingOnMaxEpisodes(99), stop])
+
+
 def bare_physics():
     from dm_control.mujoco import Physics
 
@@ -264,6 +284,7 @@ VALUES = {
     "savers": saver_values,
     "tensors": tensors,
     "scheduled-network": scheduled_network,
+    "stopped-sb3-run": stopped_sb3_run,
     "files": Holder,
     "member-error": member_error,
     "renderer": with_renderer,

@@ -189,6 +189,10 @@ class Checkpointer:
         finally:
             self._store.unlock()
 
+    def discard_skipped(self) -> None:
+        """Keep `close` from writing a save that `every` has skipped. Call it if you catch an error in mid-iteration."""
+        self._skipped = []
+
     def _save_skipped(self) -> None:
         if self._skipped and not self.stop_requested:  # A loop may be left in mid-iteration on a request.
             [(obj, score)] = self._skipped
@@ -201,7 +205,7 @@ class Checkpointer:
 
     def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:
         if exception_type is not None:
-            self._skipped = []  # The object may be halfway through an iteration.
+            self.discard_skipped()  # The object may be halfway through an iteration.
         try:
             self.close()
         finally:

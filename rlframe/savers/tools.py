@@ -94,6 +94,12 @@ def _reduce_callback(callback: object) -> Reduction | None:
     return blank_object, (type(callback),), vars(callback) | {"globals": {}}
 
 
+@saves("stable_baselines3.HerReplayBuffer")
+def _reduce_hindsight_buffer(buffer: object) -> Reduction:
+    """Its own pickle leaves out the env, which computes the rewards."""
+    return by_attributes(buffer)
+
+
 @saves("stable_baselines3.VecEnvWrapper")
 def _reduce_vector_wrapper(wrapper: object) -> Reduction:
     """`VecNormalize` leaves out its env, and the others hold all attributes of their class, which do not pickle."""

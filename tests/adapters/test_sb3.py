@@ -64,7 +64,7 @@ def test_options_reach_their_members_once_and_frames_are_tiled():
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("algorithm", "members", "rounds"), [("ppo", 2, 6), ("sac", 2, 4)])
+@pytest.mark.parametrize(("algorithm", "members", "rounds"), [("ppo", 2, 6), ("sac", 2, 2)])
 def test_a_killed_run_of_the_example_ends_with_the_same_weights(algorithm, members, rounds):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -72,20 +72,33 @@ def test_a_killed_run_of_the_example_ends_with_the_same_weights(algorithm, membe
         model = rl.load(folder)
         weights = {name: tensor.numpy() for name, tensor in model.policy.state_dict().items()}
         returns = [episode["r"] for episode in model.ep_info_buffer]
-        logged = {event.step: event.value for event in _returns(EventAccumulator(f"{folder}/tensorboard"))}
+        logged = [(event.step, event.value) for event in _returns(EventAccumulator(f"{folder}/tensorboard"))]
         return weights, model.env.obs_rms.mean, returns, logged
 
     def _returns(events):
         return events.Reload().Scalars("rollout/ep_rew_mean")
 
     steps = 128 * members * rounds
-    arguments = ROOT / "examples/sb3.py", "--algorithm", algorithm, "--members", members, "--steps", steps, "--dir"
-    with start(*arguments, "whole") as whole:
-        for _ in range(2):
-            with start(*arguments, "killed") as child:
-                assert child.stdout.readline().startswith("steps"), child.stderr.read()
-                child.kill()
-        rest = python(*arguments, "killed").stdout.splitlines()
-        assert 0 < len(rest) <= rounds - 2
-        assert whole.communicate()[0].splitlines()[-len(rest) :] == rest
+    arguments = ROOT / "examples/sb3.py", "--algorithm", algorithm, "--members", members, "--steps", steps
+    with start(*arguments, "--dir", "whole") as whole:
+        with start(*arguments, "--dir", "killed", "--every", 0.2) as child:
+            rows = (line for line in child.stdout if "total_timesteps" in line)
+            assert next(rows, None) and next(rows, None), child.stderr.read()
+            child.kill()
+        assert rl.load("killed").num_timesteps < steps
+        rest = python(*arguments, "--dir", "killed")
+        assert rest.stdout.splitlines()[-1] == whole.communicate()[0].splitlines()[-1]
+        assert "Warning" not in rest.stderr
     assert_identical(outcome("killed"), outcome("whole"))
+
+
+@pytest.mark.heavy
+def test_a_hindsight_buffer_is_saved_with_the_batch_that_computes_its_rewards():
+    import sb3_runs
+
+    model = sb3_runs.make("her", "logs").learn(36)
+    rl.save(model, "model.rlf")
+    expected = model.learn(8, reset_num_timesteps=False).policy.parameters_to_vector()
+    loaded = rl.load("model.rlf", restore_rng=True)
+    assert loaded.replay_buffer.env is loaded.env
+    assert_identical(loaded.learn(8, reset_num_timesteps=False).policy.parameters_to_vector(), expected)

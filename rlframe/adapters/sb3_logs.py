@@ -1,0 +1,82 @@
+"""The files that Stable-Baselines3 logs to, put back as they were at a checkpoint so that no row comes twice."""
+
+import dataclasses
+import io
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from rlframe.savers.files import path_of
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.logger import Logger
+
+
+@dataclasses.dataclass
+class SB3Logs:
+    """The open text files and TensorBoard writers of a run. Once `marked`, it also knows what they held."""
+
+    files: list[io.TextIOWrapper]
+    writers: list[Any]
+    contents: list[tuple[io.TextIOWrapper, bytes]] = dataclasses.field(default_factory=list)
+    sizes: list[tuple[Any, str, int]] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def of(cls, logger: "Logger", envs: list[object]) -> Self:
+        """Those of a logger, and of the monitors in `envs`."""
+        outputs = logger.output_formats
+        files = [getattr(output, "file", None) for output in outputs if getattr(output, "own_file", True)]
+        files += [file for env in envs for file in _monitor_files(env)]
+        writers: list[Any] = [getattr(output, "writer", None) for output in outputs]
+        return cls(
+            [file for file in files if isinstance(file, io.TextIOWrapper)],
+            [writer for writer in writers if hasattr(writer, "_get_file_writer") and "://" not in str(writer.log_dir)],
+        )
+
+    def marked(self) -> Self:
+        """A copy that can rewind to now. A length would not do for text: a new CSV column rewrites all rows."""
+        contents, sizes = [], []
+        for file in self.files:
+            if not file.closed and (path := path_of(file)) and os.path.isfile(path):
+                file.flush()
+                contents.append((file, Path(path).read_bytes()))
+        for writer in self.writers:
+            writer.flush()
+            if writer.file_writer and (events := _event_file(writer)).is_file():
+                sizes.append((writer, events.name, events.stat().st_size))
+        return dataclasses.replace(self, contents=contents, sizes=sizes)
+
+    def rewind(self) -> None:
+        """Drop what was written after the mark."""
+        for file, content in self.contents:
+            file.seek(0)
+            file.truncate()
+            file.buffer.write(content)
+            file.seek(0, os.SEEK_END)
+        for writer, name, size in self.sizes:
+            if (events := Path(writer.log_dir, name)).is_file() and events.stat().st_size > size:
+                os.truncate(events, size)
+            # The next file starts now, so that the next mark has it. TensorBoard reads files in the order of their
+            # names, which hold the time in seconds and then the process's id.
+            if (following := _event_file(writer)).name < name:
+                writer.close()
+                following.unlink()
+                time.sleep(1)
+                _event_file(writer)
+
+
+def _event_file(writer: Any) -> Path:
+    """The file that a `SummaryWriter` writes to. A loaded one starts it now. There is no public way to ask."""
+    return Path(writer._get_file_writer().event_writer._file_name)
+
+
+def _monitor_files(env: object) -> Iterator[object]:
+    attributes = getattr(env, "__dict__", {})
+    if writer := attributes.get("results_writer"):
+        yield getattr(writer, "file_handler", None)
+    members = attributes.get("envs")
+    for inner in (attributes.get("venv"), attributes.get("env"), *(members if isinstance(members, list) else ())):
+        if inner is not None:
+            yield from _monitor_files(inner)

@@ -1,0 +1,32 @@
+"""What `learn_sb3` saves beside the model."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+from rlframe.adapters.sb3_logs import SB3Logs
+from rlframe.serializable.table import Reduction, by_attributes, saves
+
+if TYPE_CHECKING:
+    from stable_baselines3.common.callbacks import BaseCallback
+
+
+@dataclasses.dataclass(repr=False, eq=False)
+class SB3Progress:
+    """What a `learn` call knows, and the model does not."""
+
+    total_timesteps: int
+    first_timestep: int = 0
+    iteration: int = 0
+    is_in_rollout: bool = False
+    is_finished: bool = False
+    is_ended_by_callback: bool = False
+    callbacks: list["BaseCallback"] = dataclasses.field(default_factory=list)
+    logs: SB3Logs | None = None
+
+    def __reduce__(self) -> Reduction:
+        return type(None), ()  # The zip file of `model.save` gets none of this, and so opens without rlframe.
+
+
+@saves("rlframe.SB3Progress", everywhere=False)
+def _reduce_progress(progress: SB3Progress) -> Reduction:
+    return by_attributes(progress, vars(progress) | {"logs": progress.logs and progress.logs.marked()})
