@@ -67,9 +67,9 @@ class Checkpointing(CallbackList):
                 self._save(force=True)
         finally:
             self.checkpoints.discard_skipped()  # After an error, the model may be halfway through a rollout.
-            for bar in bars:
-                if hasattr(bar, "pbar"):
-                    bar.pbar.close()
+            for callback in _family(CallbackList(self.callbacks)).values():
+                if isinstance(callback, ProgressBarCallback) and hasattr(callback, "pbar"):
+                    callback.pbar.close()
 
     def _init_callback(self) -> None:
         for callback in self.starting:
@@ -93,11 +93,10 @@ class Checkpointing(CallbackList):
             self._set_aside(self.model, use_sde=False)  # The saved model has drawn the next rollout's noise already.
 
     def _on_rollout_start(self) -> None:
-        self._put_back()
+        if self.set_aside:
+            self._put_back()
         self.progress.is_in_rollout = True
-        is_stopping = self.checkpoints.stop_requested  # Read first, since a request may come after a skipped save.
-        self._save(force=not self.has_saved)
-        if is_stopping:
+        if self._save(force=not self.has_saved) and self.checkpoints.stop_requested:
             raise _Stopped
         super()._on_rollout_start()
 
@@ -121,11 +120,12 @@ class Checkpointing(CallbackList):
         vars(self.model).update(self.set_aside)
         self.set_aside = {}
 
-    def _save(self, force: bool) -> None:
+    def _save(self, force: bool) -> bool:
+        """Whether a checkpoint was written."""
         episodes = self.model.ep_info_buffer if self.checkpoints.keep_best else None
         score = safe_mean([episode["r"] for episode in episodes]) if episodes else None
-        self.checkpoints.save(self.model, force=force, score=score)
         self.has_saved = True
+        return self.checkpoints.save(self.model, force=force, score=score) is not None
 
 
 @saves("rlframe.Checkpointing")

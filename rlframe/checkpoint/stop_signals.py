@@ -96,6 +96,8 @@ class Listener:
 
 def reclaim() -> None:
     """Take SIGTERM back if the program's own `ray.init` has taken it: Ray's handler exits at once."""
+    if "ray" not in sys.modules:  # A loop may ask at every step, and `getsignal` is slow.
+        return
     ours = [listener for listener in _listeners if signal.SIGTERM in listener.before]
     if ours and _in_main_thread():
         module = getattr(signal.getsignal(signal.SIGTERM), "__module__", None) or ""
