@@ -1,7 +1,9 @@
 """`learn_sb3`, side by side with one `learn` call of Stable-Baselines3."""
 
+import gc
 import shutil
 import signal
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -20,7 +22,9 @@ TOTAL = 96
 def runs():
     import sb3_runs
 
-    return sb3_runs
+    yield sb3_runs
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        gc.collect()  # Stable-Baselines3 leaves its logs open, and a later test would be blamed.
 
 
 def learn(runs, name, *callbacks, total=TOTAL, every=1000, **keywords):

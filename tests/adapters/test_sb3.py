@@ -102,3 +102,6 @@ def test_a_hindsight_buffer_is_saved_with_the_batch_that_computes_its_rewards():
     loaded = rl.load("model.rlf", restore_rng=True)
     assert loaded.replay_buffer.env is loaded.env
     assert_identical(loaded.learn(8, reset_num_timesteps=False).policy.parameters_to_vector(), expected)
+    for each in (model, loaded):
+        each.env.close()
+        each.logger.close()
