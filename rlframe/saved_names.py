@@ -41,11 +41,13 @@ from rlframe.serializable.arguments import Recorder
 from rlframe.serializable.rebuild import Unsaved
 from rlframe.serializable.stand_ins import pad_rows
 from rlframe.serializable.table import blank_object, set_attributes, standard_stream
+from rlframe.spaces.base import GlobalUntilSeeded
 from rlframe.suites.control_suite.suite import SuiteTask
 from rlframe.suites.gym.recording import EpisodeRecorder
 from rlframe.suites.gym.saving import saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env
 
 SAVED = (
+    GlobalUntilSeeded,
     *(Crowd, saved_spec, Clock),
     *(SB3Progress, SB3Logs),
     *(SerializableBase, Recorder, Unsaved, blank_object, pad_rows, standard_stream, set_attributes),

@@ -1,6 +1,7 @@
 """rllab's names on top of rlframe's classes. After `install()`, `import rllab...` works. See docs/rllab.md."""
 
 from rlframe.compat.columns import Column
+from rlframe.compat.env import Env
 from rlframe.compat.importer import install
 from rlframe.compat.mujoco_env import MujocoEnv
 from rlframe.compat.others import GymEnv
@@ -30,6 +31,7 @@ __all__ = [
     "AntMazeEnv",
     "Column",
     "DataView",
+    "Env",
     "GymEnv",
     "HalfCheetahEnv",
     "HopperEnv",

@@ -1,5 +1,6 @@
 """The user's own copy of rllab: where its modules and models are, and which of an env's bases come from it."""
 
+import os
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -30,13 +31,30 @@ ROBOTS = FIRST_ROBOTS | {
     "rllab.envs.mujoco.gather.ant_gather_env": "AntGatherEnv",
 }
 
+LANDMARKS = ("core/serializable.py", "envs/base.py", "envs/mujoco")  # By these a renamed `rllab` folder is known.
+
 folder: Path | None = None  # Its `rllab` folder, which `install` sets.
+assigned_models: Path | None = None  # What the program has assigned to `MODEL_DIR`.
+
+
+def package_in(place: str | os.PathLike[str]) -> Path | None:
+    """The `rllab` folder that `place` is or holds. None if there is none."""
+    found = Path(place).expanduser().resolve()
+    while (found / "rllab").is_dir():
+        found /= "rllab"
+    is_named = found.name == "rllab" and ((found / "envs").is_dir() or any(found.rglob("*.py")))
+    return found if is_named or any((found / landmark).exists() for landmark in LANDMARKS) else None
 
 
 def model_folder() -> Path:
     """The fork's folder of models, or ours if there is none."""
     theirs = folder and folder.parent / "vendor" / "mujoco_models"
     return theirs if theirs and theirs.is_dir() else ASSETS
+
+
+def is_among_libraries() -> bool:
+    """Whether the fork is installed, so that the packages beside it are not its own."""
+    return folder is not None and folder.parent.name in ("site-packages", "dist-packages")
 
 
 def find_beside(name: str, path: Sequence[str] | None) -> ModuleSpec | None:

@@ -14,7 +14,7 @@ from rlframe.compat import dialect, fork
 from rlframe.compat.columns import plain
 from rlframe.compat.views import DataView, ModelView
 from rlframe.core.aliases import Integer
-from rlframe.core.checks import Array, finite_array
+from rlframe.core.checks import Array, finite_array, warn
 from rlframe.core.extras import require
 from rlframe.core.randomness import GlobalStream
 from rlframe.engine import mujoco_env as base
@@ -95,6 +95,13 @@ def _giving_plain_arrays(method: Callable[..., object]) -> Callable[..., object]
         return self._plain(method(self, *args, **kwargs))
 
     return observing
+
+
+def _model_in(name: str, *folders: Path | None) -> Path | None:
+    """The model `name`, or its template, in the first of `folders` that has it."""
+    spellings = name, f"{name}.mako", name.removesuffix(".mako"), f"{name}.xml"
+    places = (folder / spelling for folder in folders if folder for spelling in spellings)
+    return next((place for place in places if place.is_file()), None)
 
 
 class MujocoEnv(base.MujocoEnv):
@@ -294,11 +301,17 @@ class MujocoEnv(base.MujocoEnv):
         return dialect.read_any_dialect(path, text)
 
     def _find_model(self, file_path: Any) -> Path:
-        """The user's own file, or else the fork's, or else ours."""
+        """The file in an assigned `MODEL_DIR`, or else the user's own, or else the fork's, or else ours."""
         name = str(self.FILE if file_path is None else file_path)
-        spellings = name, f"{name}.mako", name.removesuffix(".mako"), f"{name}.xml"
-        places = (folder / spelling for folder in (fork.model_folder(), ASSETS) for spelling in spellings)
-        in_folders = next((place for place in places if place.is_file()), None)
+        if (assigned := fork.assigned_models) and file_path is None and (found := _model_in(name, assigned)):
+            return found
+        found = self._find_own_model(name, file_path)
+        if assigned and file_path is None and found.parent in (fork.model_folder(), ASSETS):
+            warn(f"MODEL_DIR is {assigned}, which has no {name}, so {found} is used.")
+        return found
+
+    def _find_own_model(self, name: str, file_path: Model | None) -> Path:
+        in_folders = _model_in(name, fork.assigned_models, fork.model_folder(), ASSETS)
         try:
             found = find_model(self, file_path)
         except FileNotFoundError:

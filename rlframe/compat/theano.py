@@ -4,7 +4,7 @@ import builtins
 import importlib.util
 import types
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from rlframe.compat.absent import Absent
 REASON = "Theano is not installed"
 
 
-class _Loader(SourceFileLoader):
+class Loader(SourceFileLoader):
     def exec_module(self, module: types.ModuleType) -> None:
         usual = builtins.__import__
 
@@ -31,13 +31,9 @@ class _Loader(SourceFileLoader):
             builtins.__import__ = usual
 
 
-def excusing(spec: ModuleSpec) -> ModuleSpec | None:
-    """`spec`, changed so that its module's imports of Theano succeed. None if it has no need of that."""
-    loader = spec.loader
-    if not isinstance(loader, SourceFileLoader) or b"theano" not in Path(loader.path).read_bytes() or _is_installed():
-        return None
-    spec.loader = _Loader(loader.name, loader.path)
-    return spec
+def is_missed_by(path: str) -> bool:
+    """Whether the module in the file `path` may import Theano, and would fail."""
+    return b"theano" in Path(path).read_bytes() and not _is_installed()
 
 
 def _is_installed() -> bool:

@@ -15,7 +15,7 @@ from rlframe.env.clock import TRUNCATED as TRUNCATED
 from rlframe.rendering.window import Window
 from rlframe.serializable import Serializable, SerializableBase
 from rlframe.spaces import Space
-from rlframe.spaces.base import AnySpace, sampling_from
+from rlframe.spaces.base import AnySpace, GlobalUntilSeeded, sampling_from
 
 T_co = TypeVar("T_co", covariant=True)
 
@@ -162,6 +162,7 @@ class Env(SerializableBase):
     """Attributes that are equal in all members of an EnvBatcher, which then has them too."""
 
     _cloned_as_argument = True
+    _spaces_sample_globally = False  # True in rllab's `Env`.
     _transient: ClassVar[tuple[str, ...]] = ("_window",)
     _window: Window | None = None
     _rlframe_clock: Any = (0, 0)  # See clock.py.
@@ -197,7 +198,9 @@ class Env(SerializableBase):
     @cached
     def _space_rng(self) -> Any:
         # Apart from `rng`, so that sampling an action does not change the next reset.
-        return derive_rng(self.rng, purpose=1)
+        own = derive_rng(self.rng, purpose=1)
+        is_inside_global = isinstance(getattr(vars(self).get("_wrapped_env"), "_space_rng", None), GlobalUntilSeeded)
+        return GlobalUntilSeeded() if self._spaces_sample_globally or is_inside_global else own
 
     def seed(self, seed: AnySeed | None = None) -> None:
         """Restart the env's random stream, and that of `action_space.sample()`. On a wrapper it reaches every layer.
@@ -215,7 +218,10 @@ class Env(SerializableBase):
     def _set_stream(self, rng: Any) -> None:
         own = vars(self)
         own["rng"] = overwrite_rng(own.get("rng"), rng)
-        own["_space_rng"] = overwrite_rng(own.get("_space_rng"), derive_rng(rng, purpose=1))
+        shared = own.get("_space_rng")
+        own["_space_rng"] = overwrite_rng(shared, derive_rng(rng, purpose=1))
+        if isinstance(shared, GlobalUntilSeeded):
+            shared.source = own["_space_rng"]
 
     def reset(self, *args: Any, **kwargs: Any) -> Observation:
         """Start an episode.
@@ -289,8 +295,14 @@ class Env(SerializableBase):
         """
         raise NotImplementedError(f"{type(self).__name__} has no picture: define draw() to return an RGB array")
 
-    def log_diagnostics(self, paths: Paths) -> None:
-        """Log figures about `paths`, a list of episodes. By default it does nothing; rllab's trainers call it."""
+    def log_diagnostics(self, paths: Paths, *args: Any, **kwargs: Any) -> None:
+        """Log figures about episodes. By default it does nothing; rllab's trainers call it.
+
+        Args:
+            paths: A list of episodes.
+            *args: Whatever the trainer adds, such as a prefix for the figures' names.
+            **kwargs: The same, as keywords.
+        """
 
     def close(self) -> None:
         """Free windows, renderers and workers."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from rlframe.core import trees
 from rlframe.core.aliases import AnySeed, Element
 from rlframe.core.checks import Array
-from rlframe.core.randomness import make_rng, overwrite_rng
+from rlframe.core.randomness import GlobalStream, make_rng, overwrite_rng
 from rlframe.serializable import Serializable
 
 Stream = Callable[[], np.random.Generator]
@@ -34,6 +34,18 @@ def sampling_from(stream: Stream) -> Iterator[None]:
     for space in made:
         if "rng" not in vars(space):
             space.rng = stream()
+
+
+class GlobalUntilSeeded:
+    """The stream that the spaces of one of rllab's envs share: the global `np.random`, until the env sets `source`."""
+
+    def __init__(self) -> None:
+        self.source: np.random.Generator | GlobalStream = GlobalStream()
+
+    def __getattr__(self, name: str) -> object:
+        if name.startswith("_") or name == "source":
+            raise AttributeError(name)
+        return getattr(self.source, name)
 
 
 class _OwnersStream:
