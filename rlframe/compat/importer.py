@@ -48,7 +48,7 @@ PACKAGES = {name.rsplit(".", depth)[0] for name in MODULES for depth in range(1,
 REPLACEABLE = {*forks.ROBOTS, "rllab.envs.mujoco.maze", "rllab.envs.mujoco.gather"}
 
 
-class _RewritingWithoutTheano(theano.Loader, rewriting.Loader):
+class _RewritingWithoutTheano(theano.Loader, rewriting.Loader):  # type: ignore[misc]  # The stubs clash.
     pass
 
 
