@@ -292,6 +292,7 @@ VALUES = {
     "native-ids": native_ids,
     "base-class": lambda: rlframe.Env.__base__,
     "global-stream": rlframe.compat.HopperEnv,
+    "global-until-seeded": rlframe.compat.Env,
     "tensor": large_tensor,
 }
 
