@@ -1,5 +1,6 @@
 """What the adapters to Gymnasium and to gym share: their `reset`, and their five-value `step`."""
 
+import copy
 from types import ModuleType
 from typing import Any
 
@@ -35,6 +36,13 @@ def seed_samplers(env: Env, *spaces: Any) -> None:
     rng = derive_rng(env.rng, purpose=5)
     for space in spaces:
         space.seed(int(rng.integers(2**31)))
+
+
+def seed_from(generator: np.random.Generator) -> int:
+    """A seed that follows from the state of `generator`, which stays as it is."""
+    if not isinstance(generator, np.random.Generator):
+        raise TypeError(f"np_random must be a numpy.random.Generator, got {generator!r}")
+    return int(copy.deepcopy(generator).integers(2**31))
 
 
 def typed(env: Env, observation: Tree) -> Tree:
@@ -77,9 +85,10 @@ class FiveValueEnv(Serializable):
         Returns:
             The first observation, and an info dict: what the env's `reset_info()` returns, if it has that method.
         """
+        assigned = self._np_random
         super().reset(seed=seed)  # type: ignore[misc]
         if seed is not None:
-            seed_env(self.env, seed)
+            self._seed_env(seed, assigned)
         observation = self.env.reset(**(options or {}))
         self._frames = []
         clock.confirm_age(self.env, 0)
@@ -119,6 +128,49 @@ class FiveValueEnv(Serializable):
     def close(self) -> None:
         """Close the env inside."""
         close_env(self.env)
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The adapter's random stream. The env draws from one that you assign, and its wrappers are seeded from it."""
+        return self._np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._seed_env(seed_from(generator), self._np_random)
+        inner = self.env.unwrapped
+        inner.set_wrapper_attr("np_random" if inner.has_wrapper_attr("np_random") else "rng", generator)
+        self._np_random, self._np_random_seed = generator, -1  # Gymnasium's mark for an unknown seed.
+
+    def _seed_env(self, seed: int, assigned: np.random.Generator) -> None:
+        """Seeding works in place, and must not change a generator that the caller has `assigned`."""
+        if (inner := self.env.unwrapped).rng is assigned:
+            inner.rng = copy.deepcopy(assigned)
+        seed_env(self.env, seed)
+
+    def has_wrapper_attr(self, name: str) -> bool:
+        """Return whether the adapter, or a layer of the env inside, has the attribute `name`."""
+        return hasattr(self, name) or self.env.has_wrapper_attr(name)
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        """Return the attribute `name` of the adapter, or else of the outermost layer inside that has it."""
+        return getattr(self, name) if hasattr(self, name) else self.env.get_wrapper_attr(name)
+
+    def set_wrapper_attr(self, name: str, value: object, *, force: bool = True) -> bool:
+        """Assign an attribute of the adapter, or else of the outermost layer inside that has it.
+
+        Args:
+            name: The attribute's name.
+            value: Its new value.
+            force: Whether the adapter gets the attribute if nothing has it.
+
+        Returns:
+            Whether the attribute has been assigned.
+        """
+        if not hasattr(self, name) and self.env.set_wrapper_attr(name, value, force=False):
+            return True
+        if is_assigned := force or hasattr(self, name):
+            setattr(self, name, value)
+        return is_assigned
 
     def _show(self) -> None:
         if self.render_mode == "human":

@@ -1,170 +1,37 @@
-"""The ids "native/Hopper-v5" and so on, which stand in for Gymnasium's own."""
+"""The ids "native/Hopper-v5" and so on, which stand in for Gymnasium's own, and their vector form."""
 
+import copy
 import functools
-import inspect
 from typing import Any
 
 import gymnasium
-import mujoco
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from rlframe.adapters import five_values
-from rlframe.adapters.vector import GymnasiumVectorAdapter, Seeds, checked_mode, is_one_seed, picked_seeds
+from rlframe.adapters.native_env import RENDER_MODES, VIEW, fresh_seed, gymnasiums_class, names_in_task, task_id
+from rlframe.adapters.native_env import NativeEnv as NativeEnv  # Pickles name it in this module.
+from rlframe.adapters.vector import (
+    ADAPTERS_OWN,
+    GymnasiumVectorAdapter,
+    Seeds,
+    checked_mode,
+    is_one_seed,
+    picked_seeds,
+)
 from rlframe.batch import EnvBatcher
-from rlframe.core.checks import Array, count, finite_array
-from rlframe.core.randomness import make_rng, resolve_seed
+from rlframe.core.checks import Array, count
+from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
-from rlframe.serializable import Serializable
-from rlframe.suites.gym.spaces import to_gym_space
-from rlframe.tasks.v5 import TASKS
+from rlframe.env.rows import one_each
+from rlframe.tasks.v5 import TASKS, V5Env
 
-RENDER_MODES = ["human", "rgb_array", "depth_array", "rgbd_tuple"]
 DEPTH_MODES = ("depth_array", "rgbd_tuple")
 WHOLE_NUMBERS = {"InvertedPendulum-v5": "reward_survive"}  # An integer in Gymnasium's info. Reward terms are floats.
-GYMNASIUMS_OWN = frozenset({"env", "metadata", "render_mode", "spec", "observation_space", "action_space", "np_random"})
-KEYWORDS = frozenset(name for task in TASKS.values() for name in inspect.signature(task.__init__).parameters)
-
-
-def _our_name(name: str) -> str:
-    """Gymnasium keeps a keyword such as `ctrl_cost_weight` in `_ctrl_cost_weight`, where curricula change it."""
-    return name[1:] if name[:1] == "_" and name[1:] in KEYWORDS else name
-
-
-class NativeEnv(Serializable, gymnasium.Env):
-    """One of the v5 tasks as a Gymnasium env: what `gymnasium.make("rlframe:native/Hopper-v5")` wraps.
-
-    The task is in the attribute `env`. Its public attributes, such as `data`, can be read and set here too.
-
-    Args:
-        task: The name of the task, such as `"Hopper-v5"`.
-        render_mode: None, `"human"`, `"rgb_array"`, `"depth_array"` or `"rgbd_tuple"`.
-        seed: Fixes the episodes until `reset` gets another seed. Without it, one is drawn from the global `np.random`.
-        **kwargs: Keywords for the task, which are those of Gymnasium's own.
-    """
-
-    metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # `gymnasium.make` reads it from the class.
-    _transient = ("_depth_renderer",)
-    _depth_renderer: Any = None
-
-    def __init__(self, task: str, render_mode: str | None = None, seed: int | None = None, **kwargs: Any) -> None:
-        if render_mode not in (None, *RENDER_MODES):
-            raise ValueError(f"render_mode must be None or one of {RENDER_MODES}, got {render_mode!r}")
-        self._np_random_seed = resolve_seed(seed)
-        self.env = env = TASKS[task](seed=self._np_random_seed, **kwargs)
-        self._whole_number = WHOLE_NUMBERS.get(task)
-        self.render_mode = render_mode
-        self.metadata = {"render_modes": list(RENDER_MODES), "render_fps": round(1 / env.dt)}
-        self.observation_space = to_gym_space(env.observation_space, gymnasium)
-        self.action_space = to_gym_space(env.action_space, gymnasium)
-        five_values.seed_samplers(env, self.observation_space, self.action_space)
-
-    @property
-    def _np_random(self) -> np.random.Generator:
-        return self.env.rng
-
-    @_np_random.setter
-    def _np_random(self, rng: np.random.Generator) -> None:
-        self.env.rng = rng
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, Info]:
-        """Start an episode.
-
-        Args:
-            seed: Seeds the task first. None lets its random stream go on.
-            options: Ignored, as by Gymnasium's own tasks.
-
-        Returns:
-            The first observation, and an info dict.
-        """
-        if seed is not None:
-            self._np_random_seed = resolve_seed(seed)
-            self.env.rng = make_rng(seed)  # Seeding works in place, and the caller may hold the old generator.
-            self.env.seed(seed)
-        observation = self.env.reset()
-        if self.render_mode == "human":
-            self.render()
-        return observation, self.env.reset_info()
-
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, Info]:
-        """Apply one action.
-
-        Args:
-            action: An element of `action_space`.
-
-        Returns:
-            `(observation, reward, terminated, False, info)`. Truncation is left to Gymnasium's `TimeLimit`.
-        """
-        observation, reward, done, info = self.env.step(action)
-        if self._whole_number:
-            info[self._whole_number] = int(info[self._whole_number])
-        if self.render_mode == "human":
-            self.render()
-        return observation, reward, done, False, info
-
-    def set_state(self, qpos: Array, qvel: Array) -> None:
-        """Set the position and velocity. As in Gymnasium, the time, the controls and the solver's warm start stay.
-
-        Args:
-            qpos: The joint positions, `model.nq` numbers.
-            qvel: The joint velocities, `model.nv` numbers.
-        """
-        model, data = self.env.model, self.env.data
-        data.qpos[:], data.qvel[:] = finite_array("qpos", qpos, (model.nq,)), finite_array("qvel", qvel, (model.nv,))
-        mujoco.mj_forward(model, data)
-
-    def state_vector(self) -> Array:
-        """Return the joint positions followed by the joint velocities, as one new array."""
-        return np.concatenate([self.env.data.qpos, self.env.data.qvel])
-
-    def _get_obs(self) -> Array:
-        """Private in Gymnasium too, but it is how scripts observe after `set_state`."""
-        return self.env.get_current_obs()
-
-    def render(self) -> Any:
-        """Draw the task as `render_mode` says.
-
-        Returns:
-            An image for `"rgb_array"`, a depth image for `"depth_array"`, both for `"rgbd_tuple"`, and otherwise None.
-        """
-        if self.render_mode not in DEPTH_MODES:
-            return None if self.render_mode is None else self.env.render(mode=self.render_mode)
-        if self._depth_renderer is None:
-            from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer  # It loads GLFW.
-
-            env = self.env
-            buffer = env.model.vis.global_
-            buffer.offwidth, buffer.offheight = max(buffer.offwidth, env.width), max(buffer.offheight, env.height)
-            self._depth_renderer = MujocoRenderer(
-                env.model, env.data, env.default_camera_config, env.width, env.height,
-                camera_id=env.camera_id, camera_name=env.camera_name, visual_options=env.visual_options,
-            )  # fmt: skip
-        else:
-            self._depth_renderer.viewer.make_context_current()
-        return self._depth_renderer.render(self.render_mode)
-
-    def close(self) -> None:
-        """Free the task's windows and renderers."""
-        if self._depth_renderer is not None:
-            self._depth_renderer.close()
-            self._depth_renderer = None
-        self.env.close()
-
-    def __getattr__(self, name: str) -> Any:
-        name = _our_name(name)
-        if name.startswith("_") or name == "seed" or "env" not in vars(self):  # Gymnasium warns of a `seed` method.
-            return object.__getattribute__(self, name)
-        return getattr(self.env, name)
-
-    def __setattr__(self, name: str, value: object) -> None:
-        name = _our_name(name)
-        if name[0] != "_" and name not in GYMNASIUMS_OWN and name not in vars(self) and self._is_the_tasks(name):
-            setattr(self.env, name, value)
-        else:
-            super().__setattr__(name, value)
-
-    def _is_the_tasks(self, name: str) -> bool:
-        return "env" in vars(self) and not hasattr(type(self), name) and self.env.holds_attribute(name)
+CONSTRUCTED = ("fullpath", "observation_structure")  # Gymnasium's constructor makes them, and our tasks lack them.
+NOT_IN_A_BATCH = ("mujoco_renderer", "_elapsed_steps", "set_wrapper_attr")
+SPACES = ("observation_space", "action_space")
+CURE = 'Pass vectorization_mode="sync" to make_vec, which steps single envs, or subclass the task in rlframe.v5.'
 
 
 class NativeVectorEnv(GymnasiumVectorAdapter):
@@ -182,6 +49,7 @@ class NativeVectorEnv(GymnasiumVectorAdapter):
     """
 
     _reports_both_flags = True
+    _limits: Array | None = None  # Each member's time limit, once `_max_episode_steps` has been set.
 
     def __init__(self, task: str, env: EnvBatcher, render_mode: str | None, mode: AutoresetMode, seed: int) -> None:
         super().__init__(env, render_mode, mode)
@@ -217,24 +85,108 @@ class NativeVectorEnv(GymnasiumVectorAdapter):
         self.env.seed(seeds)
         self._seeds = [old if new is None else new for old, new in zip(self._seeds, seeds, strict=True)]
 
-    @property  # type: ignore[misc]
-    def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
-        """A copy of each member's stream."""
+    def _is_time_up(self, steps: Array) -> Array:
+        return super()._is_time_up(steps) if self._limits is None else steps >= self._limits
+
+    @property  # type: ignore[override]
+    def np_random(self) -> tuple[np.random.Generator, ...]:
+        """A copy of each member's stream. Assigning it is `set_attr("np_random", ...)`."""
         return tuple(self.env.get_attr("rng"))
+
+    @np_random.setter
+    def np_random(self, generators: object) -> None:
+        self.set_attr("np_random", generators)
 
     @property
     def np_random_seed(self) -> tuple[int, ...]:  # type: ignore[override]
         """Each member's latest seed."""
         return tuple(self._seeds)
 
-    def call(self, name: str, /, *args: object, **kwargs: object) -> tuple[Any, ...]:
-        name = _our_name(name)
-        return getattr(self, name) if name in ("np_random", "np_random_seed") else super().call(name, *args, **kwargs)
+    @functools.cached_property
+    def _task(self) -> str:
+        return task_id(self.env.get_env(0))
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of every member, by its name in Gymnasium's class or else in our task.
+
+        Args:
+            name: The method's name. For an attribute that is no method, copies of its values are returned.
+            *args: Positional arguments, which are the same for all members.
+            **kwargs: Keyword arguments, which are the same for all members.
+
+        Returns:
+            A tuple with each member's result.
+
+        Raises:
+            AttributeError: For what only a single env has, such as `mujoco_renderer`.
+        """
+        n = self.num_envs
+        if name in NOT_IN_A_BATCH:
+            raise AttributeError(f"The members of a native vector env have no {name}. {CURE}")
+        if name in ("np_random", "np_random_seed"):
+            return getattr(self, name)
+        if name in SPACES:
+            return (getattr(self, f"single_{name}"),) * n
+        if name == "_max_episode_steps":
+            return (self.env.horizon,) * n if self._limits is None else tuple(self._limits.tolist())
+        if name in CONSTRUCTED:
+            return (getattr(self._single(0), name),) * n
+        if name == "unwrapped":
+            return tuple(map(self._single, range(n)))
+        if name == "reset":
+            return _by_member(self.reset(seed=[kwargs.get("seed")] * n))
+        if name == "step":
+            return _by_member(self.step(np.array([*args, *kwargs.values()] * n)))
+        if name not in ("render", "close", *ADAPTERS_OWN, *names_in_task(self._task)) and self._is_gymnasiums(name):
+            return tuple(self.env.call("_apply", _as_gymnasiums, name, args, kwargs))
+        return super().call(names_in_task(self._task).get(name, name), *args, **kwargs)
 
     def set_attr(self, name: str, values: object) -> None:
-        super().set_attr("rng" if name == "np_random" else _our_name(name), values)
-        if name == "np_random":
+        """Set an attribute of every member, by its name in Gymnasium's class or else in our task.
+
+        Args:
+            name: The attribute's name.
+            values: A list or tuple with one value for each member. Anything else, even an array, goes whole to all.
+
+        Raises:
+            AttributeError: For what a batch would ignore, such as a replacement for `_get_obs`.
+        """
+        if name in ("np_random", "_np_random"):
+            super().set_attr("np_random", values)
             self._seeds = [-1] * self.num_envs  # Gymnasium's mark for an unknown seed.
+        elif name == "_max_episode_steps":
+            self._limits = np.array([count(name, limit) for limit in one_each(name, values, self.num_envs)])
+            self.env.horizon = int(self._limits.max())
+        elif name in names_in_task(self._task) or name in (*VIEW, "healthy_reward"):
+            super().set_attr(names_in_task(self._task).get(name, name), values)
+        elif name in (*NOT_IN_A_BATCH, *CONSTRUCTED, *SPACES) or self._is_gymnasiums(name):
+            raise AttributeError(f"A native vector env cannot set its members' {name}. {CURE}")
+        else:
+            super().set_attr(name, values)
+
+    def _is_gymnasiums(self, name: str) -> bool:
+        return hasattr(gymnasiums_class(self._task), name)
+
+    def _single(self, member: int) -> NativeEnv:
+        """A copy of one member, as a single env."""
+        env = NativeEnv._around(self.env.get_env(member))
+        env._construct_gymnasiums()
+        env._np_random_seed = self._seeds[member]
+        return env
+
+
+def _as_gymnasiums(task: V5Env, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
+    """What Gymnasium's method or property `name` gives for one member. Its arrays serve the next member too."""
+    found = getattr(NativeEnv._around(task), name)
+    return copy.deepcopy(found(*args, **kwargs) if callable(found) else found)
+
+
+def _by_member(result: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The result of a vector env's `reset` or `step`, as those of single envs."""
+    *columns, info = result
+    keys = [key for key in info if f"_{key}" in info and not isinstance(info[key], dict)]
+    rows = enumerate(zip(*columns, strict=True))
+    return tuple((*row, {key: info[key][i] for key in keys if info[f"_{key}"][i]}) for i, row in rows)
 
 
 def make_native_batch(
@@ -259,7 +211,7 @@ def make_native_batch(
         render_mode: As in Gymnasium. `"human"` shows one member.
         autoreset_mode: When a member whose episode has ended restarts. See `to_gymnasium`.
         disable_env_checker: Passed to `gymnasium.make`, which only the depth modes use.
-        seed: Member i gets `seed + i`. Without it, one is drawn from the global `np.random`.
+        seed: Member i gets `seed + i`. Without it, one comes from the system.
         backend: Where the members run, as in `EnvBatcher`.
         workers: The number of threads, processes or actors, as in `EnvBatcher`.
         **kwargs: Keywords for the task, which are those of Gymnasium's own.
@@ -267,7 +219,7 @@ def make_native_batch(
     Returns:
         A `NativeVectorEnv`, or for `"depth_array"` and `"rgbd_tuple"` a `SyncVectorEnv` of single envs.
     """
-    mode, seed = checked_mode(autoreset_mode), resolve_seed(seed)
+    mode, seed = checked_mode(autoreset_mode), fresh_seed() if seed is None else resolve_seed(seed)
     steps = TASKS[task].time_limit if max_episode_steps is None else max_episode_steps
     limit = None if steps == -1 else count("max_episode_steps", steps)
     if render_mode is not None and render_mode.removesuffix("_list") in DEPTH_MODES:  # A batch draws only colours.

@@ -156,7 +156,7 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
                 "call reset(options={'reset_mask': mask}) before step()"
             )
         steps = self._steps + 1
-        if any_true(late := clock.time_is_up(steps, clock.step_limit(env)) > waiting):
+        if any_true(late := self._is_time_up(steps) > waiting):
             env.truncate(late, after_next_step=True)
         observations, rewards, dones, ours = env.step(actions)
         observations, truncated = five_values.typed(env, observations), ours[TRUNCATED]
@@ -176,6 +176,9 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
             self._show(np.ones(self.num_envs, bool), started)
         terminated = dones > truncated
         return observations, rewards, terminated, truncated | late if self._reports_both_flags else truncated, info
+
+    def _is_time_up(self, steps: Array) -> Array:
+        return clock.time_is_up(steps, clock.step_limit(self.env))
 
     def _step_info(self, ours: Info) -> Info:
         return infos.of_step(self.env.unwrapped, ours)
@@ -229,7 +232,7 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
             return self.render() or (None,) * self.num_envs
         if name in ADAPTERS_OWN:
             return (getattr(self, name),) * self.num_envs
-        values = self.env.get_attr(name)
+        values = self.env.get_attr(self._stream_name() if name == "np_random" else name)
         return tuple(self.env.call(name, *args, **kwargs) if callable(values[0]) else values)
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
@@ -250,7 +253,25 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
             name: The attribute's name.
             values: A list or tuple with one value for each member. Anything else, even an array, goes whole to all.
         """
+        if name == "np_random":
+            if isinstance(values, np.random.Generator):  # Members cannot share one, and copies would all draw alike.
+                values = [np.random.default_rng(seed) for seed in values.integers(2**62, size=self.num_envs)]
+            name = self._stream_name()
         self.env.set_attr(name, values if isinstance(values, list | tuple) else [values] * self.num_envs)
+
+    def _stream_name(self) -> str:
+        """Members that are Gymnasium's envs draw from `np_random`, and ours from `rng`."""
+        return "np_random" if self.env.call("has_wrapper_attr", "np_random")[0] else "rng"
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """The adapter's random stream. Assigning one seeds the members from it."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._seed(five_values.seed_from(generator), np.ones(self.num_envs, bool))
+        self._np_random, self._np_random_seed = generator, -1
 
     def close_extras(self, **kwargs: object) -> None:
         """Close the batch. Gymnasium's `close` calls this.

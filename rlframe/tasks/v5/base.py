@@ -110,6 +110,10 @@ class V5Env(MujocoEnv):
         view = self._camera() if camera is None else camera
         return self._sim.draw(width or self.width, height or self.height, view, self.visual_options)
 
+    def _apply(self, function: Callable[..., object], *args: object) -> object:
+        """Through this, a batch's `call` runs a function on each member."""
+        return function(self, *args)
+
     def _position_to_note(self) -> Callable[[Physics], Array] | None:
         return None if type(self).position is V5Env.position else self.position
 
