@@ -62,6 +62,7 @@ class FiveValueEnv(Serializable):
     render_mode: str | None
     observation_space: Any
     action_space: Any
+    _np_random_seed: int | None
     _frames: list[Array | None]  # For "rgb_array_list".
 
     def _adapt(self, env: Env, render_mode: str | None, library: ModuleType) -> None:

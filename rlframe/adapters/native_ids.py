@@ -29,7 +29,7 @@ from rlframe.tasks.v5 import TASKS, V5Env
 DEPTH_MODES = ("depth_array", "rgbd_tuple")
 WHOLE_NUMBERS = {"InvertedPendulum-v5": "reward_survive"}  # An integer in Gymnasium's info. Reward terms are floats.
 CONSTRUCTED = ("fullpath", "observation_structure")  # Gymnasium's constructor makes them, and our tasks lack them.
-NOT_IN_A_BATCH = ("mujoco_renderer", "_elapsed_steps", "set_wrapper_attr")
+NOT_IN_A_BATCH = ("mujoco_renderer", "_elapsed_steps", "set_wrapper_attr", "goal", "goal_pos", "cylinder_pos")
 SPACES = ("observation_space", "action_space")
 CURE = 'Pass vectorization_mode="sync" to make_vec, which steps single envs, or subclass the task in rlframe.v5.'
 
@@ -177,8 +177,11 @@ class NativeVectorEnv(GymnasiumVectorAdapter):
 
 def _as_gymnasiums(task: V5Env, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     """What Gymnasium's method or property `name` gives for one member. Its arrays serve the next member too."""
-    found = getattr(NativeEnv._around(task), name)
-    return copy.deepcopy(found(*args, **kwargs) if callable(found) else found)
+    found, start = getattr(NativeEnv._around(task), name), task.init_qpos
+    task.init_qpos = start.copy()  # The members share it, and Pusher's `reset_model` writes into it.
+    result = copy.deepcopy(found(*args, **kwargs) if callable(found) else found)
+    task.init_qpos = start
+    return result
 
 
 def _by_member(result: tuple[Any, ...]) -> tuple[Any, ...]:

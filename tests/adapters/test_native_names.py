@@ -49,7 +49,11 @@ def test_every_public_name_gives_what_gymnasiums_does(task):
 def test_a_vector_env_answers_to_the_same_names(task):
     ours, theirs = gymnasium.make_vec(f"native/{task}", 2), gymnasium.make(task).unwrapped
     ours.reset(seed=0), theirs.reset(seed=1)
-    skipped = ("set_wrapper_attr", "metadata", "step")
+    refused = {"set_wrapper_attr", "mujoco_renderer", "goal", "goal_pos", "cylinder_pos"} & set(dir(theirs))
+    for name in refused:
+        with pytest.raises(AttributeError, match="vectorization_mode"):
+            ours.get_attr(name)
+    skipped = (*refused, "metadata", "step", *(["init_qpos"] if task == "Pusher-v5" else []))
     found = results(lambda *args: ours.call(*args)[1], theirs, skipped)
     expected = results(getter(theirs), theirs, skipped)
     assert [name for name in expected if not data_equivalence(found[name], expected[name])] == []
