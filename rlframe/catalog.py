@@ -17,7 +17,7 @@ from rlframe.core.checks import optional_count
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import seed_env
 from rlframe.env.clock import step_limit
-from rlframe.suites.gym.gym_env import GymEnv
+from rlframe.suites.gym.gym_env import GymEnv, is_gymnasium_class
 from rlframe.tasks.registry import NAMED, SHORT_NAMES, time_limit_of
 from rlframe.wrappers.time_limit import TimeLimit
 
@@ -59,7 +59,8 @@ def make(
     """Make a task by its name, as one env or a batch. Its `step` sets `done` at the task's time limit.
 
     Args:
-        task: A name such as "hopper" or "Hopper-v5", or "gym:ID", "module:Class" or "file.py:Class".
+        task: A name such as "hopper" or "Hopper-v5", or "gym:ID", "module:Class" or "file.py:Class". A subclass of
+            `gymnasium.Env` comes in a `GymEnv`.
         n: The number of members of a batch. None gives one env.
         seed: The seed of the env or the batch. Without it, one is drawn from the global `np.random`.
         max_path_length: The most steps in an episode, in place of the task's own limit. `math.inf` means no limit.
@@ -142,7 +143,13 @@ def env_maker(task: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     if not callable(maker := getattr(module, name, None)):
         close = difflib.get_close_matches(name, dir(module), n=1)
         raise ValueError(f"{source} has no class {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
-    return maker, ()
+    return (GymEnv, (maker,)) if is_gymnasium_class(maker) else (maker, ())
+
+
+def task_class(task: str) -> Callable[..., Any]:
+    """The class or function that a canonical `task` names, without the `GymEnv` around a user's."""
+    maker, args = env_maker(task)
+    return args[0] if args and is_gymnasium_class(args[0]) else maker
 
 
 def _is_other_file(module: object, file: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 from gymnasium.envs import registration
 
-from rlframe.catalog import env_maker
+from rlframe.catalog import env_maker, task_class
 from rlframe.core import annotated
 from rlframe.suites.gym.gym_env import GymEnv
 
@@ -74,7 +74,9 @@ def env_defaults(task: str) -> dict[str, object]:
     """The keywords of a task's constructor and of those that it passes its `**kwargs` to, with their defaults."""
     maker, args = env_maker(task)
     own = _keywords(maker)
-    if maker is GymEnv and (spec := registration.registry.get(args[0].rpartition(":")[2])):
+    if (inside := task_class(task)) is not maker:
+        own = _keywords(inside) | {"max_episode_steps": None} | own
+    elif maker is GymEnv and (spec := registration.registry.get(args[0].rpartition(":")[2])):
         entry = spec.entry_point
         inner = _keywords(registration.load_env_creator(entry) if isinstance(entry, str) else entry)
         own = inner | {"max_episode_steps": spec.max_episode_steps} | own

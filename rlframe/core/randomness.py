@@ -7,13 +7,16 @@ import numbers
 import random
 import sys
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from rlframe.core.aliases import Integer
+
+T = TypeVar("T")
+Seed = TypeVar("Seed", int, int | None)
 
 GLOBAL_GENERATORS: dict[str, object] = {
     "np.random": np.random.normal.__self__,  # type: ignore[attr-defined]
@@ -31,6 +34,16 @@ def resolve_seed(seed: Any) -> int:
     if seed < 0:
         raise ValueError(f"seed must not be negative, got {seed}")
     return int(seed)
+
+
+def with_seed(use: Callable[[Seed], T], seed: Seed) -> T:
+    """`use(seed)`. If NumPy refuses the seed there, as `np.random.seed` does, `use` gets its low 32 bits instead."""
+    try:
+        return use(seed)
+    except ValueError as error:
+        if seed is None or seed < 2**32 or "2**32 - 1" not in str(error):
+            raise
+    return use(seed % 2**32)
 
 
 def make_rng(seed: Integer | None) -> np.random.Generator:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
-from rlframe.catalog import canonical_name, env_maker
+from rlframe.catalog import canonical_name, task_class
 from rlframe.core.checks import count, positive, real
 
 Check = Callable[[str, Any], object]
@@ -67,7 +67,7 @@ class Settings:
             ValueError: If the task or a setting's name is unknown, or a value is out of range.
         """
         task = canonical_name(task)
-        values = {**cls.TUNED.get(task, {}), **getattr(env_maker(task)[0], cls.ATTRIBUTE, {}), **(changes or {})}
+        values = {**cls.TUNED.get(task, {}), **getattr(task_class(task), cls.ATTRIBUTE, {}), **(changes or {})}
         known = [field.name for field in dataclasses.fields(cls)]
         if unknown := [name for name in values if name not in known]:
             raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are {', '.join(known)}.")

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from rlframe.core import trees
 from rlframe.core.aliases import AnySeed, Integer
 from rlframe.core.checks import Array
 from rlframe.core.extras import missing, require
-from rlframe.core.randomness import resolve_seed
+from rlframe.core.randomness import resolve_seed, with_seed
 from rlframe.core.trees import Info, Tree
 from rlframe.env import attributes
 from rlframe.env.base import TRUNCATED, Env, Step
@@ -40,7 +41,7 @@ class GymEnv(Env):
     """An env of Gymnasium or gym 0.26 as one of ours, which can be wrapped, batched and saved in mid-episode.
 
     Args:
-        env_name: An id such as `"CartPole-v1"`, or an env that is already made.
+        env_name: An id such as `"CartPole-v1"`, a subclass of `gymnasium.Env`, or an env that is already made.
         record_video: Whether to film episodes, as MP4 files in `log_dir`. It needs `record_log` and the `video` extra.
         video_schedule: A function that takes an episode's number, counted from 0, and says whether to film it. The
             default is a `CappedCubicVideoSchedule`.
@@ -52,7 +53,7 @@ class GymEnv(Env):
             episodes. None draws a seed from the global `np.random`.
         library: Whose `make` is given the id: `"gymnasium"`, which is the default, or `"gym"`.
         env_kwargs: Keywords for `make` whose names `GymEnv` has too, such as `{"env_name": "reach-v3"}`.
-        **make_kwargs: Other keywords for `make`, and so for the env's constructor. They can only be given with an id.
+        **make_kwargs: Other keywords for `make`, and so for the env's constructor. An env that is made takes none.
 
     Attributes:
         env: The library's env, in its wrappers.
@@ -78,7 +79,7 @@ class GymEnv(Env):
 
     def __init__(
         self,
-        env_name: str | ReadyEnv,
+        env_name: str | type[gymnasium.Env[Any, Any]] | ReadyEnv,
         record_video: bool = False,
         video_schedule: Callable[[int], bool] | None = None,
         log_dir: str | os.PathLike[str] | None = None,
@@ -146,7 +147,8 @@ class GymEnv(Env):
         if (seed := options.pop("seed", None)) is not None:
             self.seed(seed)
         options = options.pop("options", None) or options
-        observation, info = self.env.reset(seed=self._next_seed, **{"options": options} if options else {})
+        keywords = {"options": options} if options else {}
+        observation, info = with_seed(lambda seed: self.env.reset(seed=seed, **keywords), self._next_seed)
         self._next_seed, self._reset_info = None, trees.detached(dict(info or {}))
         self._episode_steps = 0
         return self._observed(observation)
@@ -260,6 +262,11 @@ class GymEnv(Env):
         return found
 
 
+def is_gymnasium_class(maker: object) -> bool:
+    """Whether `maker` is a class of envs that need a `GymEnv` around them."""
+    return isinstance(maker, type) and issubclass(maker, gymnasium.Env) and not issubclass(maker, Env)
+
+
 def _made(env_name: Any, library: str | None, make_kwargs: dict[str, Any]) -> Any:
     if library not in (None, *saving.LIBRARIES):
         raise ValueError(f'library must be "gymnasium" or "gym", got {library!r}')
@@ -267,8 +274,10 @@ def _made(env_name: Any, library: str | None, make_kwargs: dict[str, Any]) -> An
         if make_kwargs:
             raise TypeError(f"{', '.join(make_kwargs)} can only be given with an id, and this env is already made")
         return env_name
-    if not isinstance(env_name, str):
-        raise TypeError(f"env_name must be an id or a Gymnasium or gym env, got {env_name!r}")
+    if is_gymnasium_class(env_name):
+        env_name, library = EnvSpec(env_name.__name__, entry_point=env_name), None
+    elif not isinstance(env_name, str):
+        raise TypeError(f"env_name must be an id or a Gymnasium or gym env, or Gymnasium's class, got {env_name!r}")
     module = require("gym", "gym") if library == "gym" else gymnasium
     try:
         # gym's checker fails under NumPy 2.
