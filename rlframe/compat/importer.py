@@ -16,16 +16,18 @@ from rlframe.compat import fork as forks
 from rlframe.compat import logger, mujoco_env, mujoco_py, others, rewriting, robots, theano
 from rlframe.compat.env import Env
 from rlframe.core.checks import warn
+from rlframe.env.base import rllab_bases
 
 
 def _names(source: Any, names: str) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names.split()}
 
 
+BASE = "rllab.envs.base"
 MUJOCO_ENV = "rllab.envs.mujoco.mujoco_env"
 MODULES: dict[str, dict[str, Any]] = {
     "rllab.core.serializable": _names(rlframe, "Serializable"),
-    "rllab.envs.base": {"Env": Env} | _names(rlframe, "Step EnvSpec"),
+    BASE: _names(rlframe, "Env Step EnvSpec"),
     "rllab.envs.env_spec": _names(rlframe, "EnvSpec"),
     "rllab.envs.proxy_env": _names(rlframe, "ProxyEnv"),
     "rllab.envs.normalized_env": _names(rlframe, "normalize NormalizedEnv"),
@@ -85,6 +87,14 @@ def _use_models(folder: Path | None) -> None:
     repeat_in_workers(_use_models, folder)
 
 
+def _give_env(name: str) -> type:
+    """The `__getattr__` of `rllab.envs.base`, which notes the module that asks for `Env`."""
+    if name != "Env":
+        raise AttributeError(f"module {BASE!r} has no attribute {name!r}")
+    rllab_bases[sys._getframe(1).f_globals.get("__name__", "builtins")] = Env
+    return rlframe.Env
+
+
 class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: types.ModuleType | None = None
@@ -116,6 +126,9 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         vars(module).update(MODULES.get(name, {}))
         if name in PACKAGES:
             module.__path__ = [str(forks.folder.joinpath(*name.split(".")[1:]))] if forks.folder else []
+        if name == BASE:
+            del vars(module)["Env"]
+            vars(module).update(__getattr__=_give_env, __all__=list(MODULES[name]))
         if name == MUJOCO_ENV:
             self.show_model_folder(module)
         if name == mujoco_py.PACKAGE:

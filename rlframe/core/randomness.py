@@ -16,7 +16,7 @@ from numpy.random.mtrand import get_bit_generator, set_bit_generator
 from rlframe.core.aliases import Integer
 
 T = TypeVar("T")
-Seed = TypeVar("Seed", int, int | None)
+Seed = TypeVar("Seed", Integer, int | None)
 
 GLOBAL_GENERATORS: dict[str, object] = {
     "np.random": np.random.normal.__self__,  # type: ignore[attr-defined]

@@ -1,6 +1,7 @@
 """The interface that every environment keeps."""
 
 import copy
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, overload
 
@@ -8,7 +9,7 @@ from numpy.random import Generator
 
 from rlframe.core.aliases import Action, AnyEnv, AnySeed, Integer, Observation, Paths
 from rlframe.core.checks import Array
-from rlframe.core.randomness import derive_rng, make_rng, overwrite_rng
+from rlframe.core.randomness import derive_rng, make_rng, overwrite_rng, with_seed
 from rlframe.core.trees import Info
 from rlframe.env import attributes, clock
 from rlframe.env.clock import TRUNCATED as TRUNCATED
@@ -18,6 +19,9 @@ from rlframe.spaces import Space
 from rlframe.spaces.base import AnySpace, GlobalUntilSeeded, sampling_from
 
 T_co = TypeVar("T_co", covariant=True)
+
+rllab_bases: dict[str, type] = {}
+"""For each module that has imported `Env` from rllab, the base that its subclasses get in place of `Env` itself."""
 
 if TYPE_CHECKING:  # Type variables have defaults from Python 3.13 on. Type checkers bring typing_extensions along.
     import typing_extensions
@@ -170,6 +174,8 @@ class Env(SerializableBase):
     _left_midway: str | None = None  # In a wrapper around a batch: what has stopped a step or a reset half way.
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
+        if cls.__module__ in rllab_bases and [base for base in cls.__bases__ if issubclass(base, Env)] == [Env]:
+            cls.__bases__ = tuple(rllab_bases[cls.__module__] if base is Env else base for base in cls.__bases__)
         super().__init_subclass__(**kwargs)
         for name in SPACES:
             if type(found := getattr(cls, name, None)) is property:
@@ -388,7 +394,7 @@ def close_env(env: Any) -> None:
 def seed_env(env: Any, seed: Integer) -> None:
     # Through the class, because research code often keeps a number in `self.seed`.
     if callable(method := getattr(type(env), "seed", None)):
-        method(env, seed)
+        with_seed(functools.partial(method, env), seed)
 
 
 def defined_no_later(cls: type, name: str, than: str) -> bool:

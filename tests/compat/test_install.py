@@ -150,3 +150,13 @@ def test_a_forks_old_ant_steps_and_one_warning_names_the_files_that_are_replaced
     result = python(write_script(source))
     assert (result.stdout.split(), result.stderr.count("UserWarning")) == (["2.0", "2.0", "2.0", "False"], 1)
     assert "dropped: __init__.py, envs/mujoco/mujoco_env.py, envs/normalized_env.py. " in result.stderr
+
+
+def test_rllabs_env_is_ours_and_takes_any_metaclass():
+    class Registered(type):
+        pass
+
+    class Own(Env, metaclass=Registered):
+        pass
+
+    assert Env is rl.Env and Own().get_param_values() is None
