@@ -38,8 +38,10 @@ def seed_samplers(env: Env, *spaces: Any) -> None:
         space.seed(int(rng.integers(2**31)))
 
 
-def seed_from(generator: np.random.Generator) -> int:
+def seed_from(generator: np.random.Generator | np.random.RandomState) -> int:
     """A seed that follows from the state of `generator`, which stays as it is."""
+    if isinstance(generator, np.random.RandomState):
+        return int(copy.deepcopy(generator).randint(2**31))
     if not isinstance(generator, np.random.Generator):
         raise TypeError(f"np_random must be a numpy.random.Generator, got {generator!r}")
     return int(copy.deepcopy(generator).integers(2**31))
@@ -138,8 +140,10 @@ class FiveValueEnv(Serializable):
     @np_random.setter
     def np_random(self, generator: np.random.Generator) -> None:
         self._seed_env(seed_from(generator), self._np_random)
-        inner = self.env.unwrapped
-        inner.set_wrapper_attr("np_random" if inner.has_wrapper_attr("np_random") else "rng", generator)
+        if (inner := self.env.unwrapped).has_wrapper_attr("np_random"):
+            inner.set_wrapper_attr("np_random", generator)
+        elif isinstance(generator, np.random.Generator):  # A RandomState only seeds it.
+            inner.set_wrapper_attr("rng", generator)
         self._np_random, self._np_random_seed = generator, -1  # Gymnasium's mark for an unknown seed.
 
     def _seed_env(self, seed: int, assigned: np.random.Generator) -> None:

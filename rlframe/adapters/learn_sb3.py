@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rlframe.adapters import sb3_outside
 from rlframe.adapters.sb3_progress import SB3Progress
 from rlframe.checkpoint import Checkpointer
 from rlframe.core.checks import count, warn
@@ -38,7 +39,7 @@ def learn_sb3(
         The model. After a stop request it is partly trained, and saved. That of a finished run is returned as it is.
 
     Raises:
-        SaveError: If a part of the model or of a callback cannot be saved. This is found before the first step.
+        SaveError: If a part of the model or of a callback cannot be saved. The first save is before the first step.
     """
     algorithms = require("stable_baselines3.common.base_class", "sb3")
     from rlframe.adapters import sb3_callbacks
@@ -70,10 +71,17 @@ def learn_sb3(
     elif progress.total_timesteps != total_timesteps:
         _change_total(progress, total_timesteps, model.num_timesteps)
     setattr(model, PROGRESS, progress)
+    if is_resumed:
+        functions = [getattr(callback, "callback", None) for callback in given]
+        sb3_outside.warn_of_unused(make_model, progress.numbers or {}, functions)
+    else:
+        progress.numbers = sb3_outside.numbers_of(make_model)
 
     callback = sb3_callbacks.Checkpointing(checkpoints, progress, given, is_resumed)
     if not progress.is_finished:
         callback.learn(model, total_timesteps, learn_kwargs)
+    elif progress.logs:
+        progress.logs.refill()
     return model
 
 

@@ -65,13 +65,18 @@ def _kept_in_task(name: str) -> property:
 @functools.cache
 def _joined(base: "type[NativeEnv]", task: str) -> Any:
     """The class that derives from `base` and from Gymnasium's class for `task`."""
-    if base._task is not None:
+    if base._task == task:
         return base
+    if base._task is not None:
+        if "_base" not in vars(base):
+            raise ValueError(f"{base.__name__} is a class for {base._task}, and cannot run {task}")
+        return _joined(vars(base)["_base"], task)
     theirs = gymnasiums_class(task)
     body = {name: _kept_in_task(ours) for name, ours in names_in_task(task).items()}
     if "healthy_reward" in keywords(task) and hasattr(theirs, "healthy_reward"):  # Assigning it sets the keyword.
         body["healthy_reward"] = property(theirs.healthy_reward.fget, body["_healthy_reward"].fset)
-    return type(theirs.__name__, (base, theirs), {**body, "_task": task, "_base": base, "__module__": __name__})
+    name = (theirs if base is NativeEnv else base).__name__
+    return type(name, (base, theirs), {**body, "_task": task, "_base": base, "__module__": __name__})
 
 
 class NativeEnv(Serializable, gymnasium.Env):
@@ -138,9 +143,12 @@ class NativeEnv(Serializable, gymnasium.Env):
     def _initialize_simulation(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
         if "mujoco_renderer" in vars(self):  # A program calls this to compile `fullpath` again.
             return super()._initialize_simulation()  # type: ignore[misc]
+        self._fit_buffer()
+        return self.model, self.data
+
+    def _fit_buffer(self) -> None:
         buffer = self.model.vis.global_
         buffer.offwidth, buffer.offheight = max(buffer.offwidth, self.width), max(buffer.offheight, self.height)
-        return self.model, self.data
 
     def _step_mujoco_simulation(self, ctrl: Array, n_frames: int) -> None:
         super()._step_mujoco_simulation(self.env.inject_action_noise(ctrl), n_frames)  # type: ignore[misc]
@@ -248,6 +256,22 @@ class NativeEnv(Serializable, gymnasium.Env):
         if name in HOOKS and callable(value):
             warn(f"A native id runs Gymnasium's code, which never calls {name}. Use rlframe.to_gymnasium(task).")
         super().__setattr__(name, value)
+        if name in VIEW and "mujoco_renderer" in vars(self):
+            setattr(self.env, name, value)
+            self._renew_renderer()
+
+    def _renew_renderer(self) -> None:
+        """Gymnasium's renderer reads the view's settings only when it is made."""
+        old = self.mujoco_renderer
+        old.close()
+        self._fit_buffer()
+        self.mujoco_renderer: Any = type(old)(
+            self.model,
+            self.data,
+            old.default_cam_config,
+            max_geom=old.max_geom,
+            **{name: getattr(self, name) for name in VIEW} | ({} if self.camera_id is None else {"camera_name": None}),
+        )
 
 
 def _model_path(model: object) -> str | None:

@@ -15,6 +15,7 @@ from rlframe.adapters.sb3_logs import SB3Logs
 from rlframe.adapters.sb3_progress import SB3Progress
 from rlframe.checkpoint import Checkpointer
 from rlframe.core.checks import warn
+from rlframe.serializable import SaveError
 from rlframe.serializable.table import Reduction, saves
 
 
@@ -36,11 +37,12 @@ class Checkpointing(CallbackList):
         if is_resumed and not progress.is_finished and (added or saved):
             warn(
                 f"The callbacks differ from those of the run in {checkpoints.folder}. It goes on with new ones "
-                f"{list(map(_kind, added))}, and without {list(map(_kind, saved))}."
+                f"{list(map(_kind, added))}, and without {list(map(_kind, saved))}. "
+                "Callbacks of one class are matched with the saved ones in their order."
             )
         self.log_interval: int | None = None
         self.set_aside: dict[str, object] = {}
-        self.has_saved = False
+        self.has_begun = False
 
     def learn(self, model: BaseAlgorithm, total_timesteps: int, keywords: dict[str, Any]) -> None:
         """Train until the run ends or is asked to stop, and save it."""
@@ -65,8 +67,14 @@ class Checkpointing(CallbackList):
                 model.learn(total_timesteps, callback=self, **keywords)
                 progress.is_finished = True
                 self._save(force=True)
+        except SaveError as error:
+            error.add_note(
+                "A SubprocVecEnv cannot be saved: use rlframe.to_sb3 or DummyVecEnv. A callback that is a plain "
+                "function is not saved, and so may use anything, such as the Checkpointer."
+            )
+            raise
         finally:
-            self.checkpoints.discard_skipped()  # After an error, the model may be halfway through a rollout.
+            self.checkpoints._discard_skipped()  # After an error, the model may be halfway through a rollout.
             for callback in _family(CallbackList(self.callbacks)).values():
                 if isinstance(callback, ProgressBarCallback) and hasattr(callback, "pbar"):
                     callback.pbar.close()
@@ -88,7 +96,8 @@ class Checkpointing(CallbackList):
         for callback in self.starting:
             callback.on_training_start(self.locals, self.globals)
         envs = [self.model.env, *(getattr(callback, "eval_env", None) for callback in family)]
-        self.progress.logs = SB3Logs.of(self.logger, envs)
+        held = [value for callback in family for value in vars(callback).values()]
+        self.progress.logs = SB3Logs.of(self.logger, envs, held)
         if self.progress.is_in_rollout and self.model.num_timesteps < end:
             self._set_aside(self.model, use_sde=False)  # The saved model has drawn the next rollout's noise already.
 
@@ -96,7 +105,7 @@ class Checkpointing(CallbackList):
         if self.set_aside:
             self._put_back()
         self.progress.is_in_rollout = True
-        if self._save(force=not self.has_saved) and self.checkpoints.stop_requested:
+        if self._save(force=not self.has_begun) and self.checkpoints.stop_requested:
             raise _Stopped
         super()._on_rollout_start()
 
@@ -124,7 +133,7 @@ class Checkpointing(CallbackList):
         """Whether a checkpoint was written."""
         episodes = self.model.ep_info_buffer if self.checkpoints.keep_best else None
         score = safe_mean([episode["r"] for episode in episodes]) if episodes else None
-        self.has_saved = True
+        self.has_begun = True
         return self.checkpoints.save(self.model, force=force, score=score) is not None
 
 
@@ -188,7 +197,8 @@ def _family(root: BaseCallback) -> dict[str, BaseCallback]:
             yield place, value
             for name, attribute in vars(value).items():
                 if name not in ("parent", "locals", "globals"):
-                    for index, part in enumerate(attribute if isinstance(attribute, list | tuple) else [attribute]):
-                        yield from walk(f"{place}.{name}[{index}]", part)
+                    parts = attribute if isinstance(attribute, list | tuple) else [attribute]
+                    for key, part in attribute.items() if isinstance(attribute, dict) else enumerate(parts):
+                        yield from walk(f"{place}.{name}[{key}]", part)
 
     return dict(walk("", root))

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import os
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,12 +25,14 @@ class SB3Logs:
     sizes: list[tuple[Any, str, int]] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def of(cls, logger: "Logger", envs: list[object]) -> Self:
-        """Those of a logger, and of the monitors in `envs`."""
+    def of(cls, logger: "Logger", envs: list[object], held: list[object]) -> Self:
+        """Those of a logger, of the monitors in `envs`, and among what the callbacks have `held`."""
         outputs = logger.output_formats
         files = [getattr(output, "file", None) for output in outputs if getattr(output, "own_file", True)]
         files += [file for env in envs for file in _monitor_files(env)]
-        writers: list[Any] = [getattr(output, "writer", None) for output in outputs]
+        files += filter(_is_own_file, held)
+        writers: list[Any] = [*(getattr(output, "writer", None) for output in outputs), *held]
+        files, writers = (list({id(each): each for each in found}.values()) for found in (files, writers))
         return cls(
             [file for file in files if isinstance(file, io.TextIOWrapper)],
             [writer for writer in writers if hasattr(writer, "_get_file_writer") and "://" not in str(writer.log_dir)],
@@ -48,13 +51,16 @@ class SB3Logs:
                 sizes.append((writer, events.name, events.stat().st_size))
         return dataclasses.replace(self, contents=contents, sizes=sizes)
 
+    def refill(self) -> None:
+        """Put back the rows of a finished run, if a constructor has emptied their file. Later rows stay."""
+        for file, content in self.contents:
+            if (path := path_of(file)) and not Path(path).read_bytes().startswith(content):
+                _rewrite(file, content)
+
     def rewind(self) -> None:
         """Drop what was written after the mark."""
         for file, content in self.contents:
-            file.seek(0)
-            file.truncate()
-            file.buffer.write(content)
-            file.seek(0, os.SEEK_END)
+            _rewrite(file, content)
         for writer, name, size in self.sizes:
             if (events := Path(writer.log_dir, name)).is_file() and events.stat().st_size > size:
                 os.truncate(events, size)
@@ -65,6 +71,19 @@ class SB3Logs:
                 following.unlink()
                 time.sleep(1)
                 _event_file(writer)
+
+
+def _is_own_file(file: object) -> bool:
+    """Whether one writer has begun this text file. Others may share the console, or a file in append mode."""
+    is_written = isinstance(file, io.TextIOWrapper) and not file.closed and "w" in getattr(file, "mode", "")
+    return is_written and file not in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+
+
+def _rewrite(file: io.TextIOWrapper, content: bytes) -> None:
+    file.seek(0)
+    file.truncate()
+    file.buffer.write(content)
+    file.seek(0, os.SEEK_END)
 
 
 def _event_file(writer: Any) -> Path:

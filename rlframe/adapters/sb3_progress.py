@@ -22,6 +22,7 @@ class SB3Progress:
     is_ended_by_callback: bool = False
     callbacks: list["BaseCallback"] = dataclasses.field(default_factory=list)
     logs: SB3Logs | None = None
+    numbers: dict[str, float] | None = None  # Those of the script that `make_model` has used.
 
     def __reduce__(self) -> Reduction:
         return type(None), ()  # The zip file of `model.save` gets none of this, and so opens without rlframe.

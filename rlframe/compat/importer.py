@@ -128,7 +128,7 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             module.__path__ = [str(forks.folder.joinpath(*name.split(".")[1:]))] if forks.folder else []
         if name == BASE:
             del vars(module)["Env"]
-            vars(module).update(__getattr__=_give_env, __all__=list(MODULES[name]))
+            vars(module).update(__getattr__=_give_env, __all__=list(MODULES[name]), __dir__=MODULES[name].keys)
         if name == MUJOCO_ENV:
             self.show_model_folder(module)
         if name == mujoco_py.PACKAGE:

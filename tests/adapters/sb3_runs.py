@@ -59,6 +59,28 @@ class Tally(sb3_callbacks.BaseCallback):
         self.seen.append("end")
 
 
+class Steps(sb3_callbacks.BaseCallback):
+    def __init__(self):
+        super().__init__()
+        self.file = open("steps.txt", "w", buffering=1)  # noqa: SIM115
+
+    def _on_step(self):
+        print(self.num_timesteps, file=self.file)
+        return True
+
+
+class Parent(sb3_callbacks.BaseCallback):
+    def __init__(self):
+        super().__init__()
+        self.children = {"steps": Steps()}
+
+    def _init_callback(self):
+        self.children["steps"].init_callback(self.model)
+
+    def _on_step(self):
+        return self.children["steps"].on_step()
+
+
 class Calls:
     count = 0
 

@@ -164,3 +164,30 @@ def test_a_golden_stopped_run_goes_on():
         model = rl.learn_sb3(checkpoints, pytest.fail, 20, callback=(callback := StopTrainingOnMaxEpisodes(99)))
     golden.assert_close(model.policy.parameters_to_vector(), expected, 1e-5)
     assert callback.n_calls == 20
+
+
+def test_a_finished_run_gets_back_the_rows_that_a_new_monitor_has_emptied(runs):
+    learn(runs, "ppo", total=24)
+    rows = Path("run/train.monitor.csv").read_text()
+    runs.make_env("ppo", "run/train")
+    learn(runs, "ppo", total=24)
+    assert Path("run/train.monitor.csv").read_text() == rows and rows.count("\n") > 2
+
+
+def test_a_callback_inside_a_dict_and_its_own_file_go_on_exactly(runs):
+    with pytest.raises(ZeroDivisionError):
+        learn(runs, "ppo", runs.Parent(), fail_at(14), total=24, every=None)
+    learn(runs, "ppo", parent := runs.Parent(), total=24)
+    assert Path("steps.txt").read_text().split() == [str(step) for step in range(2, 25, 2)]
+    assert parent.children["steps"].n_calls == 12
+
+
+def test_a_resume_names_what_the_script_has_made_or_changed_in_vain(runs):
+    def start(rate):
+        env = runs.make_env("ppo", None)
+        with rl.Checkpointer("run") as checkpoints:
+            rl.learn_sb3(checkpoints, lambda: runs.sb3.A2C("MlpPolicy", env, rate, device="cpu"), 10)
+
+    start(0.1)
+    with pytest.warns(UserWarning, match="make_model uses env"), pytest.warns(UserWarning, match="rate is 0.2 now"):
+        start(0.2)

@@ -164,3 +164,18 @@ def test_a_keyword_can_be_changed_under_gymnasiums_private_name():
     for envs in (singles, vectors):
         both(envs, "reset", seed=0)
         np.testing.assert_array_equal(both(envs, "step", np.ones(envs[0].action_space.shape))[4]["reward_ctrl"], -6)
+
+
+def test_the_class_of_one_native_id_makes_another_tasks_env():
+    hopper = gymnasium.make("rlframe:native/Hopper-v5").unwrapped
+    assert type(hopper)("Ant-v5").reset()[0].shape == (105,)
+
+
+def test_an_assigned_size_changes_the_picture_of_the_env_and_of_its_copy():
+    require_rendering()
+    with gymnasium.make("rlframe:native/Hopper-v5", render_mode="rgb_array").unwrapped as env:
+        env.reset()
+        env.render()
+        env.width, env.height = 64, 32
+        with pickled(env) as copied:
+            assert env.render().shape == copied.render().shape == (32, 64, 3)
