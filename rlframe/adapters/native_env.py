@@ -100,7 +100,7 @@ class NativeEnv(Serializable, gymnasium.Env):
     def __init__(
         self, task: str | None = None, render_mode: str | None = None, seed: int | None = None, **kwargs: Any
     ) -> None:
-        if (task := task or self._task) not in TASKS:
+        if (task := task or type(self)._task) not in TASKS:
             raise ValueError(f"task must be one of {list(TASKS)}, got {task!r}")
         if render_mode not in (None, *RENDER_MODES):
             raise ValueError(f"render_mode must be None or one of {RENDER_MODES}, got {render_mode!r}")
@@ -170,6 +170,7 @@ class NativeEnv(Serializable, gymnasium.Env):
         Returns:
             The first observation, and an info dict.
         """
+        self._warn_of_hooks(vars(self.env))
         return super().reset(seed=int(seed) if isinstance(seed, np.integer) else seed, options=options)
 
     def step(self, action: Array) -> tuple[Array, Any, bool, bool, Info]:
@@ -236,15 +237,16 @@ class NativeEnv(Serializable, gymnasium.Env):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if self._task is None:  # Version 1 was no instance of Gymnasium's class.
+        if type(self)._task is None:  # Version 1 was no instance of Gymnasium's class.
             saved = dict(vars(self))
             self._construct_gymnasiums()
             vars(self).update(saved)
+            self._warn_of_hooks(vars(self.env))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         reduced = super().__reduce_ex__(protocol)
         base = vars(type(self)).get("_base")
-        return reduced if base is None else (base._blank, (self._task,), *reduced[2:])
+        return reduced if base is None else (base._blank, (type(self)._task,), *reduced[2:])
 
     def __getattr__(self, name: str) -> Any:
         # Gymnasium warns of a `seed` method.
@@ -253,12 +255,16 @@ class NativeEnv(Serializable, gymnasium.Env):
         return getattr(self.env, name)
 
     def __setattr__(self, name: str, value: object) -> None:
-        if name in HOOKS and callable(value):
-            warn(f"A native id runs Gymnasium's code, which never calls {name}. Use rlframe.to_gymnasium(task).")
+        self._warn_of_hooks({name: value})
         super().__setattr__(name, value)
         if name in VIEW and "mujoco_renderer" in vars(self):
             setattr(self.env, name, value)
             self._renew_renderer()
+
+    @staticmethod
+    def _warn_of_hooks(attributes: dict[str, object]) -> None:
+        for name in filter(lambda name: callable(attributes.get(name)), HOOKS):
+            warn(f"A native id runs Gymnasium's code, which never calls {name}. Use rlframe.to_gymnasium(task).")
 
     def _renew_renderer(self) -> None:
         """Gymnasium's renderer reads the view's settings only when it is made."""

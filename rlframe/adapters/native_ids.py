@@ -2,6 +2,8 @@
 
 import copy
 import functools
+import inspect
+import sys
 from typing import Any
 
 import gymnasium
@@ -20,7 +22,7 @@ from rlframe.adapters.vector import (
     picked_seeds,
 )
 from rlframe.batch import EnvBatcher
-from rlframe.core.checks import Array, count
+from rlframe.core.checks import Array, count, warn
 from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
 from rlframe.env.rows import one_each
@@ -30,6 +32,7 @@ DEPTH_MODES = ("depth_array", "rgbd_tuple")
 WHOLE_NUMBERS = {"InvertedPendulum-v5": "reward_survive"}  # An integer in Gymnasium's info. Reward terms are floats.
 CONSTRUCTED = ("fullpath", "observation_structure")  # Gymnasium's constructor makes them, and our tasks lack them.
 NOT_IN_A_BATCH = ("mujoco_renderer", "_elapsed_steps", "set_wrapper_attr", "goal", "goal_pos", "cylinder_pos")
+TASKS_OWN = ("step", "reset", "render", "close")  # Programs call them for the results of our tasks.
 SPACES = ("observation_space", "action_space")
 CURE = 'Pass vectorization_mode="sync" to make_vec, which steps single envs, or subclass the task in rlframe.v5.'
 
@@ -53,6 +56,7 @@ class NativeVectorEnv(GymnasiumVectorAdapter):
 
     def __init__(self, task: str, env: EnvBatcher, render_mode: str | None, mode: AutoresetMode, seed: int) -> None:
         super().__init__(env, render_mode, mode)
+        _warn_of_patches(task)
         self._whole_number = WHOLE_NUMBERS.get(task)
         listed = ["rgb_array_list"] if render_mode == "rgb_array_list" else []
         self.metadata.update(render_modes=RENDER_MODES + listed, render_fps=round(self.metadata["render_fps"]))
@@ -133,11 +137,7 @@ class NativeVectorEnv(GymnasiumVectorAdapter):
             return (getattr(self._single(0), name),) * n
         if name == "unwrapped":
             return tuple(map(self._single, range(n)))
-        if name == "reset":
-            return _by_member(self.reset(seed=[kwargs.get("seed")] * n))
-        if name == "step":
-            return _by_member(self.step(np.array([*args, *kwargs.values()] * n)))
-        if name not in ("render", "close", *ADAPTERS_OWN, *names_in_task(self._task)) and self._is_gymnasiums(name):
+        if name not in (*TASKS_OWN, *ADAPTERS_OWN, *names_in_task(self._task)) and self._is_gymnasiums(name):
             return tuple(self.env.call("_apply", _as_gymnasiums, name, args, kwargs))
         return super().call(names_in_task(self._task).get(name, name), *args, **kwargs)
 
@@ -184,12 +184,12 @@ def _as_gymnasiums(task: V5Env, name: str, args: tuple[object, ...], kwargs: dic
     return result
 
 
-def _by_member(result: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The result of a vector env's `reset` or `step`, as those of single envs."""
-    *columns, info = result
-    keys = [key for key in info if f"_{key}" in info and not isinstance(info[key], dict)]
-    rows = enumerate(zip(*columns, strict=True))
-    return tuple((*row, {key: info[key][i] for key in keys if info[f"_{key}"][i]}) for i, row in rows)
+def _warn_of_patches(task: str) -> None:
+    """A batch runs our task, whatever the program has put into Gymnasium's class."""
+    module, _, name = str(gymnasium.registry[task].entry_point).partition(":")
+    for method, value in vars(getattr(sys.modules[module], name)).items() if module in sys.modules else ():
+        if inspect.isfunction(function := getattr(value, "fget", value)) and function.__globals__["__name__"] != module:
+            warn(f"Gymnasium's {name}.{method} has been replaced, which a native vector env's step ignores. {CURE}")
 
 
 def make_native_batch(

@@ -26,6 +26,10 @@ def asfarray(a: ArrayLike, dtype: DTypeLike = np.float64) -> Array:
     return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else np.float64)
 
 
+def in1d(a: ArrayLike, b: ArrayLike, assume_unique: bool = False, invert: bool = False) -> Array:
+    return np.isin(a, b, assume_unique, invert).ravel()
+
+
 REMOVED: dict[str, object] = {
     **{kind.__name__: kind for kind in (bool, int, float, complex, object, str)},
     **{"unicode": str, "float_": np.float64, "complex_": np.complex128, "string_": np.bytes_, "unicode_": np.str_},
@@ -33,7 +37,7 @@ REMOVED: dict[str, object] = {
     **{"NINF": -np.inf, "NaN": np.nan, "NAN": np.nan, "PZERO": 0.0, "NZERO": -0.0},
     **{"product": np.prod, "cumproduct": np.cumprod, "alltrue": np.all, "sometrue": np.any, "round_": np.round},
     **{"row_stack": np.vstack, "trapz": np.trapezoid, "mat": np.asmatrix, "math": math},
-    **{"cast": _Cast(), "asscalar": asscalar, "asfarray": asfarray},
+    **{"cast": _Cast(), "asscalar": asscalar, "asfarray": asfarray, "in1d": in1d},
 }
 
 _TAKE_SEQUENCES = ("dist", "fsum", "prod", "sumprod")
@@ -66,7 +70,7 @@ def _call_on_numbers(function: Callable[..., object], /, *args: object, **kwargs
 
 
 def _without_axes(value: object) -> object:
-    return value.reshape(()) if isinstance(value, np.ndarray) and value.size == 1 else value
+    return np.asarray(value).reshape(()) if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
 class _Elements:

@@ -100,3 +100,24 @@ def test_set_wrapper_attr_reaches_the_env_in_an_adapter():
     env = gymnasium.make("rlframe/Hopper-v0")
     env.set_wrapper_attr("alive_coeff", 7.0)
     assert env.unwrapped.env.alive_coeff == env.get_wrapper_attr("alive_coeff") == 7.0
+
+
+def test_a_vector_envs_call_of_reset_takes_our_tasks_keywords():
+    state = np.r_[0, 2, np.zeros(10)]
+    assert gymnasium.make_vec("native/Hopper-v5", 2).call("reset", init_state=state)[1][0] == 2
+
+
+def test_code_that_a_native_id_would_ignore_is_named(monkeypatch):
+    env = gymnasium.make("native/Hopper-v5").unwrapped
+    env.env.is_done = lambda data: True
+    with pytest.warns(UserWarning, match="never calls is_done"):
+        env.reset()
+    monkeypatch.setattr(type(gymnasium.make("Hopper-v5").unwrapped), "control_cost", lambda self, action: 100.0)
+    with pytest.warns(UserWarning, match="HopperEnv.control_cost has been replaced"):
+        gymnasium.make_vec("native/Hopper-v5", 2)
+
+
+def test_a_program_may_keep_its_own_task_on_the_env():
+    env = gymnasium.make("native/Hopper-v5").unwrapped
+    env._task = 2
+    assert pickled(env)._task == 2
