@@ -119,14 +119,15 @@ class Checkpointing(CallbackList):
         self.progress.is_in_rollout = False
         self.progress.iteration += 1
         if self.log_interval is not None and self.progress.iteration % self.log_interval == 0:
-            self.model.dump_logs(self.progress.iteration)  # type: ignore[call-arg]
+            self.model.dump_logs(self.progress.iteration)  # type: ignore[call-arg, unused-ignore]
 
     def _set_aside(self, model: BaseAlgorithm, **meanwhile: object) -> None:
         self.set_aside = {name: getattr(model, name) for name in meanwhile}
         vars(model).update(meanwhile)
 
     def _put_back(self) -> None:
-        vars(self.model).update(self.set_aside)
+        for name, value in self.set_aside.items():
+            setattr(self.model, name, value)
         self.set_aside = {}
 
     def _save(self, force: bool) -> bool:
