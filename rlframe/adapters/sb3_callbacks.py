@@ -74,7 +74,7 @@ class Checkpointing(CallbackList):
             )
             raise
         finally:
-            self.checkpoints._discard_skipped()  # After an error, the model may be halfway through a rollout.
+            self.checkpoints.discard_skipped()  # After an error, the model may be halfway through a rollout.
             for callback in _family(CallbackList(self.callbacks)).values():
                 if isinstance(callback, ProgressBarCallback) and hasattr(callback, "pbar"):
                     callback.pbar.close()

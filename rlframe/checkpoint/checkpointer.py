@@ -189,7 +189,7 @@ class Checkpointer:
         finally:
             self._store.unlock()
 
-    def _discard_skipped(self) -> None:
+    def discard_skipped(self) -> None:
         """Keep `close` from writing a save that `every` has skipped. Call it if you catch an error in mid-iteration."""
         self._skipped = []
 
@@ -205,7 +205,7 @@ class Checkpointer:
 
     def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:
         if exception_type is not None:
-            self._discard_skipped()  # The object may be halfway through an iteration.
+            self.discard_skipped()  # The object may be halfway through an iteration.
         try:
             self.close()
         finally:
