@@ -35,26 +35,43 @@ def _setting(default: object, check: Check) -> Any:
     return dataclasses.field(default=default, metadata={"check": check})
 
 
+def _like(default: object, value: object) -> object:
+    """`value` as a whole number or a tuple if `default` is one, so that 1e6 and [64, 64] serve."""
+    if type(default) is int and isinstance(value, float) and value.is_integer():
+        return int(value)
+    if type(default) is tuple and isinstance(value, list | int | float):
+        return tuple(value) if isinstance(value, list) else (value,)
+    return value
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Settings that check their values."""
+    """The base of a trainer's settings. Each field can be given with `--set`, and is recorded with the run.
+
+    A subclass is a frozen dataclass whose fields all have defaults. One of them is `budget`, the number of env steps.
+    To check a field, declare it as `dataclasses.field(default=0.99, metadata={"check": check})`: `check(name, value)`
+    returns the value to keep, or raises. A field that only gets a new default keeps the check of its base class.
+    """
 
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {}
     """By task, the values that take the defaults' place."""
 
-    ATTRIBUTE: ClassVar[str]
+    ATTRIBUTE: ClassVar[str] = ""
     """Under this name an env's class may have such values of its own."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            object.__setattr__(self, field.name, field.metadata["check"](field.name, getattr(self, field.name)))
+            name, value = field.name, getattr(self, field.name)
+            declared = (vars(base).get("__dataclass_fields__", {}).get(name) for base in type(self).__mro__)
+            check = next((each.metadata["check"] for each in declared if each and "check" in each.metadata), None)
+            object.__setattr__(self, name, check(name, value) if check else _like(field.default, value))
 
     @classmethod
     def for_task(cls, task: str, changes: Mapping[str, object] | None = None) -> Self:
         """Make the settings that suit a task.
 
-        Each of these replaces the one before: the defaults, the values in `TUNED` for this task, the dict
-        `ppo_settings` or `search_settings` of the env's class, and `changes`.
+        Each of these replaces the one before: the defaults, the values in `TUNED` for this task, the dict that the
+        env's class has under the name `ATTRIBUTE` (such as `ppo_settings`), and `changes`.
 
         Args:
             task: Any name that `make` takes.
