@@ -54,7 +54,7 @@ from rlframe.wrappers.normalized_env import NormalizedEnv, normalize
 from rlframe.wrappers.observation_noise import ObservationNoise
 from rlframe.wrappers.reward import RewardWrapper
 from rlframe.wrappers.running_normalize import RunningNormalize
-from rlframe.wrappers.skill import SkillEnv
+from rlframe.wrappers.skill import ContinuousSkillEnv, SkillEnv
 from rlframe.wrappers.stats import RunningMeanVar
 from rlframe.wrappers.time_limit import TimeLimit
 from rlframe.wrappers.wrapper import Wrapper
@@ -73,6 +73,7 @@ __all__ = [
     "CappedCubicVideoSchedule",
     "CheckpointError",
     "Checkpointer",
+    "ContinuousSkillEnv",
     "ControlSuiteEnv",
     "Dict",
     "Discrete",

@@ -1,4 +1,4 @@
-"""A one-hot skill beside each observation."""
+"""A skill beside each observation: a one-hot, or a vector."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -12,63 +12,56 @@ from rlframe.core.checks import Array, count
 from rlframe.env import rows
 from rlframe.env.base import Env
 from rlframe.env.proxy import ProxyEnv, RawObservations, batch_method
-from rlframe.spaces import Box
+from rlframe.spaces import Box, Discrete
 from rlframe.wrappers.reward import RewardWrapper
 from rlframe.wrappers.wrapper import Info
 
 RANDOM = "random"
 
 Skill: TypeAlias = ArrayLike
-"""The number of a skill, on a batch also one for each member, or "random"."""
+"""The number of a skill or its vector, on a batch also one for each member, or "random"."""
 
 
-class SkillEnv(RewardWrapper):
-    """Appends a one-hot skill to each observation. On a batch each member has its own.
-
-    Observations that are not a flat `Box` are flattened first. Each step gives the skill in `info["skill"]`. The
-    constructor resets the env.
+class SkillWrapper(RewardWrapper):
+    """Appends the code of a skill to each observation. Subclasses say what a skill is, and how it is drawn and coded.
 
     Args:
         env: The env or batch to wrap.
-        num_skills: How many skills there are.
-        skill: The number of the first skill, or on a batch one for each member. `"random"` draws a new one at each
-            reset.
-        reward_fn: If given, `reward_fn(obs, action, next_obs, skill)` replaces the reward. It gets observations without
-            the one-hot.
+        codes: The space of the values that are appended.
+        skill: The first skill, or `"random"`.
+        reward_fn: If given, `reward_fn(obs, action, next_obs, skill)` replaces the reward.
     """
 
     per_member: ClassVar[tuple[str, ...]] = ("_z",)
     _needs_copies = False
     _is_transparent = True  # Its `reset` only takes keywords.
     _bookkeeping = ("_final_z",)
-    _transient = ("_codes",)
-    _codes: tuple[bytes, Array] | None = None  # All members' skills, and their one-hots.
     _asked: Any = None  # The `skill` of the reset in progress.
 
-    def __init__(
-        self, env: Env, num_skills: int, skill: Skill = 0, reward_fn: Callable[..., Numbers] | None = None
-    ) -> None:
+    def __init__(self, env: Env, codes: Box, skill: Skill, reward_fn: Callable[..., Numbers] | None) -> None:
         super().__init__(env, reward_fn)
-        self.num_skills = count("num_skills", num_skills)
         self._redraws = isinstance(skill, str) and skill == RANDOM
-        self._z = self._checked_skill(0 if self._redraws else skill)
-        self._final_z, self._indices = self._z, np.arange(self.num_skills)
+        self._final_z = self._z = self._checked_skill(self._decoded(np.zeros(codes.shape)) if self._redraws else skill)
         space = env.observation_space
         self._inner_space = None if isinstance(space, Box) and len(space.shape) == 1 else space
         low, high = (np.ravel(bound) for bound in space.bounds)
         self._dtype = np.dtype(np.float32 if getattr(space, "dtype", None) == np.float32 else np.float64)
         self.observation_space = Box(
-            np.append(low, np.zeros(self.num_skills)),
-            np.append(high, np.ones(self.num_skills)),
+            np.append(low, codes.low),
+            np.append(high, codes.high),
             dtype=self._dtype,
-            one_hot_dims=self.num_skills + getattr(space, "one_hot_dims", 0),
+            one_hot_dims=codes.one_hot_dims and codes.one_hot_dims + getattr(space, "one_hot_dims", 0),
         )
-        self.reset()
+
+    @property
+    def skill_space(self) -> Box | Discrete:
+        """The space of one skill."""
+        raise NotImplementedError
 
     @property
     def z(self) -> Numbers:
-        """The number of the current skill, or on a batch an array with one per member. It can be assigned."""
-        return self._z if self._n is None else self._z.copy()
+        """The current skill, or on a batch an array with one per member. It can be assigned."""
+        return rows.copied(self._z)
 
     @z.setter
     def z(self, skill: ArrayLike) -> None:
@@ -85,7 +78,7 @@ class SkillEnv(RewardWrapper):
             **kwargs: Passed to the `reset` of the env inside.
 
         Returns:
-            The first observation, with the one-hot.
+            The first observation, with the skill.
         """
         with self._asking_for(skill):
             return super().reset(**kwargs) if state is None else super().reset(init_state=state, **kwargs)
@@ -112,8 +105,7 @@ class SkillEnv(RewardWrapper):
         own, asked = vars(self), self._asked
         own["_observation"] = observation
         if asked is RANDOM or (asked is None and self._redraws):
-            drawn = self.rng.integers(self.num_skills, size=self.leading_shape or None)
-            own["_z"] = int(drawn) if self._n is None else drawn.astype(np.int64, copy=False)
+            own["_z"] = self._drawn_skill()
         elif asked is not None:
             own["_z"] = asked if self._rows is None else asked[self._rows]
 
@@ -122,7 +114,7 @@ class SkillEnv(RewardWrapper):
     ) -> Numbers:
         result = RewardWrapper.episode_stepped(self, action, observation, reward, done, info)
         z = vars(self)["_final_z"] = self._z
-        info["skill"] = z if self._n is None else z.copy()
+        info["skill"] = z.copy() if type(z) is np.ndarray else z
         return result
 
     def outer_observation(self, observation: Observation) -> Observation:
@@ -132,10 +124,10 @@ class SkillEnv(RewardWrapper):
         """Switch skill in mid-episode.
 
         Args:
-            z: The number of the new skill, or on a batch one for each member.
+            z: The new skill, or on a batch one for each member.
 
         Returns:
-            The current observation with the new one-hot. Wrappers outside this one are not applied to it.
+            The current observation with the new skill. Wrappers outside this one are not applied to it.
         """
         self.z = z
         observation = self._joined(self._observation, self._z)
@@ -148,23 +140,22 @@ class SkillEnv(RewardWrapper):
             obs: One observation of this env, or many with leading axes.
 
         Returns:
-            The observations without the one-hot, and the number of the skill in each.
+            The observations without the skill, and the skill in each, as `z` gives it.
         """
         obs = np.asarray(obs)
         if obs.shape[-1:] != self.observation_space.shape:
             raise ValueError(f"obs must have {self.observation_space.shape[0]} values per row, got shape {obs.shape}")
-        skill = obs[..., -self.num_skills :].argmax(axis=-1)
-        return obs[..., : -self.num_skills].copy(), int(skill) if obs.ndim == 1 else skill
+        return obs[..., : -self._width].copy(), self._decoded(obs[..., -self._width :])
 
     @property
     def apply_obs_stats(self) -> Callable[[ArrayLike], Array]:
-        """The `apply_obs_stats` of the normaliser inside, if there is one, for observations that have the one-hot."""
+        """The `apply_obs_stats` of the normaliser inside, if there is one, for observations that have the skill."""
         apply = self._wrapped_env.apply_obs_stats
 
         def apply_beside_skill(x: ArrayLike) -> Array:
             plain = self.split(x)[0]
             shaped = plain.reshape(*plain.shape[:-1], *getattr(self._inner_space, "shape", plain.shape[-1:]))
-            return np.concatenate([apply(shaped).reshape(plain.shape), np.asarray(x)[..., -self.num_skills :]], axis=-1)
+            return np.concatenate([apply(shaped).reshape(plain.shape), np.asarray(x)[..., -self._width :]], axis=-1)
 
         return apply_beside_skill
 
@@ -192,12 +183,75 @@ class SkillEnv(RewardWrapper):
         return (self.z,)
 
     def _joined(self, observation: Any, z: Any) -> Array:
-        """`observation` with the one-hot of `z`."""
+        """`observation` with the code of `z`."""
         if (space := self._inner_space) is not None:
             observation = space.flatten(observation) if self._n is None else space.flatten_n(observation)
-        return np.concatenate((observation, self._one_hot(z)), -1, dtype=self._dtype)
+        return np.concatenate((observation, self._encoded(z)), -1, dtype=self._dtype)
 
-    def _one_hot(self, z: Any) -> Array:
+    @property
+    def _width(self) -> int:
+        """How many values a code has."""
+        raise NotImplementedError
+
+    def _drawn_skill(self) -> Numbers:
+        """A random skill for each row of the running hook."""
+        raise NotImplementedError
+
+    def _encoded(self, z: Any) -> Array:
+        raise NotImplementedError
+
+    def _decoded(self, codes: Array) -> Numbers:
+        raise NotImplementedError
+
+    def _checked_skill(self, skill: Any) -> Any:
+        """A copy of `skill` as `z` has it, or a ValueError."""
+        raise NotImplementedError
+
+
+class SkillEnv(SkillWrapper):
+    """Appends a one-hot skill to each observation. On a batch each member has its own.
+
+    Observations that are not a flat `Box` are flattened first. Each step gives the skill in `info["skill"]`. The
+    constructor resets the env.
+
+    Args:
+        env: The env or batch to wrap.
+        num_skills: How many skills there are.
+        skill: The number of the first skill, or on a batch one for each member. `"random"` draws a new one at each
+            reset.
+        reward_fn: If given, `reward_fn(obs, action, next_obs, skill)` replaces the reward. It gets observations without
+            the one-hot.
+    """
+
+    _needs_copies = False
+    _transient = ("_codes",)
+    _codes: tuple[bytes, Array] | None = None  # All members' skills, and their one-hots.
+
+    def __init__(
+        self, env: Env, num_skills: int, skill: Skill = 0, reward_fn: Callable[..., Numbers] | None = None
+    ) -> None:
+        self.num_skills = count("num_skills", num_skills)
+        self._indices = np.arange(self.num_skills)
+        super().__init__(env, Box(0, 1, self.num_skills, one_hot_dims=self.num_skills), skill, reward_fn)
+        self.reset()
+
+    @property
+    def skill_space(self) -> Discrete:
+        """The space of one skill: the numbers below `num_skills`."""
+        return Discrete(self.num_skills)
+
+    @property
+    def _width(self) -> int:
+        return self.num_skills
+
+    def _drawn_skill(self) -> Numbers:
+        drawn = self.rng.integers(self.num_skills, size=self.leading_shape or None)
+        return int(drawn) if self._n is None else drawn.astype(np.int64, copy=False)
+
+    def _decoded(self, codes: Array) -> Numbers:
+        return int(codes.argmax()) if codes.ndim == 1 else codes.argmax(axis=-1)
+
+    def _encoded(self, z: Any) -> Array:
         if self._n is None or self._rows is not None:
             return self._indices == (z if self._n is None else z[:, None])
         codes, key = self._codes, z.tobytes()
@@ -211,3 +265,54 @@ class SkillEnv(RewardWrapper):
         if z.dtype.kind not in "iu" or z.shape not in ((), (self._n,)) or (z < 0).any() or (z >= self.num_skills).any():
             raise ValueError(f"{expected}{'' if self._n is None else f', or {self._n} of them'}, got {skill!r}")
         return int(z) if self._n is None else np.full(self._n, z, np.int64)
+
+
+class ContinuousSkillEnv(SkillWrapper):
+    """Appends a skill that is a vector to each observation. On a batch each member has its own.
+
+    Observations that are not a flat `Box` are flattened first. Each step gives the skill in `info["skill"]`. The
+    constructor resets the env. Put normalisers and noise inside: from outside they would change the vector too.
+
+    Args:
+        env: The env or batch to wrap.
+        dim: How many values a skill has.
+        skill: `"random"` draws a vector of unit length at each reset, uniformly over the directions. Otherwise the
+            first skill, of any length, or on a batch a row for each member.
+        reward_fn: If given, `reward_fn(obs, action, next_obs, skill)` replaces the reward. It gets observations without
+            the skill.
+    """
+
+    _needs_copies = False
+
+    def __init__(
+        self, env: Env, dim: int, skill: Skill = RANDOM, reward_fn: Callable[..., Numbers] | None = None
+    ) -> None:
+        self.dim = count("dim", dim)
+        super().__init__(env, Box(-np.inf, np.inf, self.dim), skill, reward_fn)
+        self.reset()
+
+    @property
+    def skill_space(self) -> Box:
+        """The space of one skill: the least `Box` that holds the random ones."""
+        return Box(-1, 1, self.dim)
+
+    @property
+    def _width(self) -> int:
+        return self.dim
+
+    def _drawn_skill(self) -> Numbers:
+        drawn = self.rng.standard_normal((*self.leading_shape, self.dim))
+        return drawn / np.linalg.norm(drawn, axis=-1, keepdims=True)
+
+    def _encoded(self, z: Any) -> Array:
+        return z
+
+    def _decoded(self, codes: Array) -> Numbers:
+        return codes.copy()
+
+    def _checked_skill(self, skill: Any) -> Any:
+        z, shape = np.asarray(skill), (self.dim,) if self._n is None else (self._n, self.dim)
+        if z.dtype.kind not in "iuf" or z.shape not in ((self.dim,), shape) or not np.isfinite(z).all():
+            each = "" if self._n is None else f", or {self._n} rows of them"
+            raise ValueError(f"skill must be {self.dim} finite numbers{each}, got {skill!r}")
+        return np.full(shape, z, float)
