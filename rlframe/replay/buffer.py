@@ -106,10 +106,26 @@ class SimpleReplayBuffer(TransitionStore):
         Raises:
             IndexError: If one has been overwritten, or has not been added.
         """
-        numbers, (n_step, gamma) = self._checked_indices(indices), self._checked_request(n_step, gamma, False)
-        if (gone := numbers[numbers < self._chain.oldest]).size:
-            raise NotStored(f"The transition with index {gone[0]} has been overwritten: {self._stored_range()}")
+        numbers, (n_step, gamma) = self._held_indices(indices), self._checked_request(n_step, gamma, False)
         return _reshaped(self._sampled(numbers.ravel() % self._chain.capacity, n_step, gamma, False), numbers.shape)
+
+    def later_indices(self, indices: ArrayLike) -> Array:
+        """For each index, draw uniformly among it and the later stored steps of its episode, as hindsight goals need.
+
+        An episode that is still running counts as far as it has come. The draws are from `rng`, and ignore priorities.
+
+        Args:
+            indices: From `random_batch` or `stored_indices`.
+
+        Returns:
+            Indices for `get`, in the shape of `indices`.
+
+        Raises:
+            IndexError: If one has been overwritten, or has not been added.
+        """
+        numbers, chain = self._held_indices(indices), self._chain
+        rows = chain.later_rows(numbers.ravel() % chain.capacity, self.rng)
+        return chain.numbers(rows.astype(np.int64)).reshape(numbers.shape)
 
     def stored_indices(self) -> range:
         """The indices of the transitions that it holds, oldest first."""
@@ -216,6 +232,12 @@ class SimpleReplayBuffer(TransitionStore):
         if not all_true(known := (numbers >= 0) & (numbers < self._chain.total)):
             raise NotStored(f"No transition has had the index {numbers[~known][0]}: {self._stored_range()}")
         return numbers.astype(np.int64, copy=False)
+
+    def _held_indices(self, indices: ArrayLike) -> Array:
+        numbers = self._checked_indices(indices)
+        if (gone := numbers[numbers < self._chain.oldest]).size:
+            raise NotStored(f"The transition with index {gone[0]} has been overwritten: {self._stored_range()}")
+        return numbers
 
     def _stored_range(self) -> str:
         return f"an index counts all that were ever added, and stored_indices() is {self.stored_indices()}"

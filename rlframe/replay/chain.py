@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rlframe.core.checks import Array, any_true
+from rlframe.replay.episode_index import EpisodeIndex
 from rlframe.serializable import PartlyFilled, Serializable
 
 CLOSED = -1
@@ -19,6 +20,9 @@ class ObservationChain(Serializable):
     those bytes, the link moves to that row and the slot is free again. So a link to a row also means "same episode",
     and it always points at a newer row, which the ring overwrites later.
     """
+
+    _transient = ("_index",)
+    _index: EpisodeIndex | None = None
 
     def __init__(self, capacity: int, shape: tuple[int, ...], dtype: Any) -> None:
         self.capacity = capacity
@@ -156,6 +160,14 @@ class ObservationChain(Serializable):
         order = ends.argsort(kind="stable")
         episodes = np.split(order + self.oldest, np.diff(ends.take(order)).nonzero()[0] + 1)
         return sorted(episodes, key=lambda numbers: numbers.item(0))
+
+    def later_rows(self, rows: Array, rng: np.random.Generator) -> Array:
+        """For each of `rows`, a uniform draw among it and the later rows of its episode."""
+        index, self._index = self._index, None  # One whose update is interrupted must not be used again.
+        while index is None or not index.update(self.links, self.latest, self.oldest, self.total):
+            index = EpisodeIndex(self.capacity, self.size)
+        self._index = index
+        return index.later_rows(rows, rng)
 
     def discounted_sums(self, values: Array, rows: Array, n: int, gamma: float) -> tuple[Array, Array, Array]:
         """Up to `n` steps from each of `rows`: the discounted sum of `values`, its last row, and gamma ** steps."""

@@ -18,7 +18,7 @@ class PrioritizedReplayBuffer(SimpleReplayBuffer):
     """A replay buffer whose `random_batch` draws in proportion to priority to the power `alpha`.
 
     A new transition gets the highest priority so far, which starts at 1. Only `random_batch` looks at priorities:
-    `random_sequences` draws uniformly, and `episodes` and `as_arrays` give everything.
+    `random_sequences` and `later_indices` draw uniformly, and `episodes` and `as_arrays` give everything.
 
     Args:
         env_spec: The spaces of observations and actions, usually `env.spec`.

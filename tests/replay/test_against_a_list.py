@@ -26,7 +26,7 @@ operations = st.one_of(
     st.tuples(st.just("batch"), st.lists(st.none() | moves, min_size=MEMBERS, max_size=MEMBERS)),
     st.tuples(st.just("path"), st.lists(moves, min_size=1, max_size=7)),
     st.tuples(st.just("update"), st.lists(st.tuples(st.integers(0, 99), st.sampled_from([0, 0.25, 1, 4])))),
-    st.tuples(st.sampled_from(["terminate", "pickle"]), st.none()),
+    st.tuples(st.sampled_from(["terminate", "pickle", "later"]), st.none()),
 )
 
 
@@ -121,6 +121,8 @@ def played(kind, capacity, script, buffer_class=rl.SimpleReplayBuffer, **options
             plain.latest.clear()
         elif operation == "pickle":
             buffer = pickled(buffer)
+        elif operation == "later":
+            check_later_indices(buffer, plain)
         assert_identical(buffer.as_arrays(), plain.arrays(plain.held))
     return buffer, plain
 
@@ -139,6 +141,11 @@ def check_samples(buffer, plain):
     else:
         with pytest.raises(ValueError, match="length=2"):
             buffer.random_sequences(1, 2)
+
+
+def check_later_indices(buffer, plain):
+    drawn = buffer.later_indices(np.tile(plain.held, (400, 1)))
+    assert [set(column) for column in drawn.T.tolist()] == [set(plain.run(start)) for start in plain.held]
 
 
 def check_n_step(buffer, plain):
@@ -176,6 +183,7 @@ def test_samples_n_step_returns_and_episodes_are_those_of_a_plain_list(kind, cap
     buffer, plain = played(kind, capacity, script)
     check_samples(buffer, plain)
     check_n_step(buffer, plain)
+    check_later_indices(buffer, plain)
     check_episodes(buffer, plain)
 
 
@@ -183,6 +191,7 @@ def test_samples_n_step_returns_and_episodes_are_those_of_a_plain_list(kind, cap
 @given(capacities, scripts, st.sampled_from([0, 0.5, 1]))
 def test_priorities_are_those_of_a_plain_list(capacity, script, alpha):
     buffer, plain = played("skill", capacity, script, rl.PrioritizedReplayBuffer, alpha=alpha)
+    check_later_indices(buffer, plain)
     masses = np.array([p**alpha if p and n in plain.held else 0 for n, p in enumerate(plain.priorities)])
     if not masses.any():
         with pytest.raises(ValueError, match="every transition in the buffer has priority 0"):
