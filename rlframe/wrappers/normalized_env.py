@@ -9,7 +9,9 @@ from rlframe.core.aliases import Action, Observation
 from rlframe.core.checks import Array, all_finite, positive, real, shaped_array
 from rlframe.env.base import Env
 from rlframe.spaces import Box
+from rlframe.spaces.stacked import one_hot_width
 from rlframe.wrappers.normalizer import Normalizer
+from rlframe.wrappers.parts import Key
 
 EPSILON = 1e-8
 _sum = np.add.reduce
@@ -24,8 +26,8 @@ class NormalizedEnv(Normalizer):
     Args:
         env: The env or batch to wrap.
         scale_reward: Each reward is multiplied by this, after any normalisation.
-        normalize_obs: Whether to subtract the observations' mean and divide by their standard deviation. They must be a
-            `Box`.
+        normalize_obs: Whether to subtract the observations' mean and divide by their standard deviation. In a `Dict`
+            or a `Product`, each `Box` of floats has its own statistics, and the other parts pass unchanged.
         normalize_reward: Whether to divide rewards by their standard deviation.
         obs_alpha: The weight of each new observation in the statistics, from 0 to 1.
         reward_alpha: The weight of each new reward in the statistics, from 0 to 1.
@@ -56,7 +58,7 @@ class NormalizedEnv(Normalizer):
         self._scale_reward = real("scale_reward", scale_reward)
         self._obs_alpha = real("obs_alpha", obs_alpha, 0, 1)
         self._reward_alpha = real("reward_alpha", reward_alpha, 0, 1)
-        self._obs_mean, self._obs_var = np.zeros(self._obs_shape), np.ones(self._obs_shape)
+        self._obs_mean, self._obs_var = self._new_obs_stats(np.zeros), self._new_obs_stats(np.ones)
         self._reward_mean, self._reward_var = 0.0, 1.0
         if normalize_obs:
             self.observation_space = self._normalized_space(math.inf)
@@ -101,7 +103,7 @@ class NormalizedEnv(Normalizer):
         vars(self)["_updated"] = None
         Normalizer.update_statistics(self, observations)
 
-    def _apply_latest(self, observation: Observation) -> Array:
+    def _apply_latest(self, observation: Observation) -> Observation:
         if self._updated is None or self._updated[0] is not self._obs_var:
             return Normalizer._apply_latest(self, observation)
         # The bits of `_apply`, from what the update of this step has worked out already.
@@ -128,6 +130,16 @@ class NormalizedEnv(Normalizer):
         result = observations - self._obs_mean
         result /= np.sqrt(self._obs_var) + EPSILON
         return result
+
+    def _update_part_stats(self, rows: dict[Key, Array]) -> None:
+        means, variances = {}, {}
+        for key, box in self._parts.items():
+            mean, var = self._obs_mean[key], self._obs_var[key]
+            means[key], variances[key], _ = _moved(mean, var, rows[key], self._obs_alpha, one_hot_width(box))
+        vars(self).update(_obs_mean=means, _obs_var=variances)
+
+    def _standardize_part(self, key: Key, values: Array) -> Array:
+        return (values - self._obs_mean[key]) / (np.sqrt(self._obs_var[key]) + EPSILON)
 
     def _scale_rewards(self, rewards: Any, dones: Any, active: Array | None) -> Any:
         if self._normalize_reward:

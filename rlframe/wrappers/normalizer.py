@@ -1,29 +1,39 @@
 """What the normalising wrappers share: when statistics are updated and applied, frozen and copied."""
 
 import copy
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
+from rlframe.core import trees
 from rlframe.core.aliases import Action, Bools, Numbers, Observation
 from rlframe.core.checks import Array, all_finite
 from rlframe.env import rows
 from rlframe.env.base import Env
 from rlframe.env.proxy import ProxyEnv, RawObservations, layers
-from rlframe.spaces import Box
+from rlframe.spaces import Box, Dict, Product, Space
 from rlframe.spaces.stacked import one_hot_width, within
+from rlframe.wrappers import parts
+from rlframe.wrappers.parts import Key
 from rlframe.wrappers.stats import RunningMeanVar
 from rlframe.wrappers.wrapper import Info, Wrapper
 
 
 class Normalizer(Wrapper):
-    """Subclasses hold the statistics that `STATISTICS` names, and define how those are updated and applied."""
+    """Subclasses hold the statistics that `STATISTICS` names, and define how those are updated and applied.
+
+    A `Box` has one set of statistics. A `Dict` or a `Product` has a dict of them, with an entry for each of `_parts`.
+    """
 
     STATISTICS: ClassVar[tuple[str, ...]] = ()
     """The attributes that hold the statistics. `copy_stats_from` and `Serializable.clone` copy these."""
 
     _checks_overrides = _reads_reached = False
-    _bookkeeping = ("_latest",)
+    _bookkeeping = ("_latest", "_nested_space", "_parts")
+    _nested_space: Dict | Product | None = None  # The space inside, if it is normalised part by part.
+    _parts: Mapping[Key, Box] = MappingProxyType({})  # The parts of it that are normalised.
 
     def __init__(self, env: Env, *, observations: bool, rewards: bool) -> None:
         super().__init__(env)
@@ -32,15 +42,32 @@ class Normalizer(Wrapper):
         self._latest: RawObservations | None = None
         space = env.observation_space
         if observations and not isinstance(space, Box):
-            raise TypeError(f"{type(self).__name__} can normalise only Box observations, got {space}")
+            if not (boxes := parts.float_boxes(space)):
+                raise TypeError(
+                    f"{type(self).__name__} can normalise only Box observations, or a Dict or Product that has a Box "
+                    f"of floats, got {space}"
+                )
+            self._nested_space, self._parts = space, boxes
         self._obs_shape = space.shape if isinstance(space, Box) else (space.flat_dim,)
         self._one_hot_dims = one_hot_width(space)
-        self._obs_dtype = np.dtype(np.float32 if getattr(space, "dtype", None) == np.float32 else np.float64)
+        self._obs_dtype = _normalized_dtype(space)
+
+    def _new_obs_stats(self, make: Callable[[tuple[int, ...]], object]) -> Any:
+        """What `make` gives for the observations' shape, or a dict of what it gives for each part's."""
+        return {key: make(box.shape) for key, box in self._parts.items()} or make(self._obs_shape)
 
     def _update_obs_stats(self, rows: Array) -> None:
         raise NotImplementedError
 
     def _standardize(self, observations: Array) -> Array:
+        """A new float64 array."""
+        raise NotImplementedError
+
+    def _update_part_stats(self, rows: dict[Key, Array]) -> None:
+        """Update the statistics of all parts, or raise and update none."""
+        raise NotImplementedError
+
+    def _standardize_part(self, key: Key, values: Array) -> Array:
         """A new float64 array."""
         raise NotImplementedError
 
@@ -57,18 +84,32 @@ class Normalizer(Wrapper):
         return self._scale_rewards(reward, done, self._active)
 
     def update_statistics(self, observations: Observation) -> None:
-        values = np.asarray(observations, np.float64)
-        if values.shape[1:] != self._obs_shape:
-            raise ValueError(f"The env's observation has shape {values.shape[1:]}, but its space has {self._obs_shape}")
-        if not all_finite(values):
-            raise ValueError(f"{type(self).__name__} got an observation that is not finite: {observations}")
+        if self._nested_space is None:
+            values = np.asarray(observations, np.float64)
+            if values.shape[1:] != self._obs_shape or not all_finite(values):
+                self._refuse("observation", values, self._obs_shape)
+            if self.is_training:
+                self._update_obs_stats(values)
+            return
+        given = parts.split(self._nested_space, observations)
+        floats = {key: np.asarray(given[key], np.float64) for key in self._parts}
+        for key, box in self._parts.items():
+            if floats[key].shape[1:] != box.shape or not all_finite(floats[key]):
+                self._refuse(f"observation[{key!r}]", floats[key], box.shape)
         if self.is_training:
-            self._update_obs_stats(values)
+            self._update_part_stats(floats)
+
+    def _refuse(self, name: str, values: Array, shape: tuple[int, ...]) -> NoReturn:
+        if values.shape[1:] != shape:
+            raise ValueError(f"The env's {name} has shape {values.shape[1:]}, but its space has {shape}")
+        raise ValueError(f"{type(self).__name__} got an {name} that is not finite: {values}")
 
     def outer_observation(self, observation: Observation) -> Observation:
         return self._apply_latest(observation) if self._normalize_obs else observation
 
-    def _apply_latest(self, observation: Observation) -> Array:
+    def _apply_latest(self, observation: Observation) -> Observation:
+        if self._nested_space is not None:
+            return self._apply_to_parts(self._nested_space, observation)
         return self._apply(np.asarray(observation, np.float64))
 
     def _changes_observations(self) -> bool:
@@ -91,8 +132,8 @@ class Normalizer(Wrapper):
         self._receive(observations, None, mask)
         if latest is not None:  # The other members' rows still hold, and these members' are now final.
             ids, (before, final) = mask.nonzero()[0], latest
-            final = None if final is None else rows.replaced(final, ids, before[ids])
-            self._latest = rows.replaced(before, ids, observations[ids]), final
+            final = None if final is None else rows.replaced(final, ids, rows.taken(before, ids))
+            self._latest = rows.replaced(before, ids, rows.taken(observations, ids)), final
 
     def _apply(self, observations: Array) -> Array:
         result = self._standardize(observations)
@@ -100,8 +141,24 @@ class Normalizer(Wrapper):
             result[..., -self._one_hot_dims :] = observations[..., -self._one_hot_dims :]
         return np.asarray(result, self._obs_dtype)
 
-    def _normalized_space(self, limit: float) -> Box:
-        return within(self._wrapped_env.observation_space, limit, self._obs_dtype)
+    def _apply_to_parts(self, space: Space, x: Observation) -> Observation:
+        shown = parts.split(space, x)
+        for key, part in shown.items():
+            if (box := self._parts.get(key)) is None:
+                shown[key] = trees.snapshot(part)
+                continue
+            values = _with_trailing_shape(f"x[{key!r}]", part, box.shape)
+            result = self._standardize_part(key, values)
+            if width := one_hot_width(box):
+                result[..., -width:] = values[..., -width:]
+            shown[key] = np.asarray(result, _normalized_dtype(box))
+        return parts.joined(space, shown)
+
+    def _normalized_space(self, limit: float) -> Space:
+        if self._nested_space is None:
+            return within(self._wrapped_env.observation_space, limit, self._obs_dtype)
+        boxes = {key: within(box, limit, _normalized_dtype(box)) for key, box in self._parts.items()}
+        return parts.replaced(self._nested_space, boxes)
 
     def apply_obs_stats(self, x: Observation) -> Observation:
         """Normalise raw observations by the present statistics of every layer. Nothing is updated.
@@ -110,7 +167,7 @@ class Normalizer(Wrapper):
             x: One raw observation, or many with leading axes, such as a sample from a replay buffer.
 
         Returns:
-            The normalised observations, as a new array.
+            The normalised observations, as a new array, or as new arrays in the structure of a `Dict` or `Product`.
         """
         if hasattr(self._wrapped_env, "apply_obs_stats"):
             x = self._wrapped_env.apply_obs_stats(x)
@@ -119,10 +176,9 @@ class Normalizer(Wrapper):
     def _apply_own(self, x: Any) -> Any:
         if not self._normalize_obs:
             return copy.deepcopy(x)
-        x = np.asarray(x, np.float64)
-        if x.shape[x.ndim - len(self._obs_shape) :] != self._obs_shape:
-            raise ValueError(f"x must be observations of shape {self._obs_shape}, got an array of shape {x.shape}")
-        return self._apply(x)
+        if self._nested_space is not None:
+            return self._apply_to_parts(self._nested_space, x)
+        return self._apply(_with_trailing_shape("x", x, self._obs_shape))
 
     def get_current_obs(self) -> Observation:
         return self._apply_own(self._wrapped_env.get_current_obs())
@@ -150,31 +206,59 @@ class Normalizer(Wrapper):
             other: An env or batch with the same kinds of normalisers, in the same order.
 
         Raises:
-            ValueError: If the normalisers or the shapes of their observations differ.
+            ValueError: If the normalisers, or the shapes or keys of their observations, differ.
         """
         ours, theirs = _normalizers(self), _normalizers(other)
-        kinds = [[(layer.STATISTICS, layer._obs_shape) for layer in each] for each in (ours, theirs)]
+        kinds = [[(layer.STATISTICS, layer._shapes()) for layer in each] for each in (ours, theirs)]
         if kinds[0] != kinds[1]:
-            wanted, given = ([f"{type(layer).__name__}{layer._obs_shape}" for layer in each] for each in (ours, theirs))
+            wanted, given = ([f"{type(layer).__name__}{layer._shapes()}" for layer in each] for each in (ours, theirs))
             raise ValueError(f"other must have the normalisers {wanted}, got {given}")
         for own, source in zip(ours, theirs, strict=True):
             for name in own.STATISTICS:
                 setattr(own, name, copy.deepcopy(getattr(source, name)))
 
+    def _shapes(self) -> object:
+        return self._new_obs_stats(tuple)
+
     def __getstate__(self) -> dict[str, Any]:
         # Named here so that `Serializable.clone` carries them.
         state = super().__getstate__()
-        state.update({name: vars(self)[name] for name in self.STATISTICS if name in vars(self)})
+        state.update({name: vars(self)[name] for name in (*self.STATISTICS, "_normalize_obs") if name in vars(self)})
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        # A clone may turn the normalisation of observations on or off. While it is off, there are no parts.
+        switched = "_normalize_obs" in state and state["_normalize_obs"] != self._normalize_obs
         for name in state.keys() & self.STATISTICS:
-            vars(self)[name] = _fitted(name, state[name], vars(self).get(name, state[name]))
+            saved, fresh = state[name], vars(self).get(name, state[name])
+            if not (switched and isinstance(saved, dict) != isinstance(fresh, dict)):
+                vars(self)[name] = _fitted(name, saved, fresh)
+
+
+def _normalized_dtype(space: Space) -> np.dtype:
+    return np.dtype(np.float32 if getattr(space, "dtype", None) == np.float32 else np.float64)
+
+
+def _with_trailing_shape(name: str, x: Observation, shape: tuple[int, ...]) -> Array:
+    values = np.asarray(x, np.float64)
+    if values.shape[values.ndim - len(shape) :] != shape:
+        raise ValueError(f"{name} must be observations of shape {shape}, got an array of shape {values.shape}")
+    return values
+
+
+def _shape_of(statistic: Any) -> object:
+    if isinstance(statistic, dict):
+        return {key: _shape_of(part) for key, part in statistic.items()}
+    return np.shape(statistic.mean if isinstance(statistic, RunningMeanVar) else statistic)
 
 
 def _fitted(name: str, saved: Any, fresh: Any) -> Any:
     """A saved statistic in the shape of a new one. They differ after a clone with another env, and rllab's are flat."""
+    if isinstance(saved, dict) or isinstance(fresh, dict):
+        if _shape_of(saved) != _shape_of(fresh):
+            raise ValueError(f"The saved {name} has shape {_shape_of(saved)}, but this env needs {_shape_of(fresh)}")
+        return saved
     old, new = (value.mean if isinstance(value, RunningMeanVar) else value for value in (saved, fresh))
     if np.size(old) != np.size(new):
         raise ValueError(f"The saved {name} has shape {np.shape(old)}, but this env needs {np.shape(new)}")
