@@ -105,13 +105,17 @@ def manual():
     return names
 
 
-def test_the_manuals_relabelling_adds_each_episode_once_with_its_goal_reached(manual):
-    episodes = list(manual["pool"].episodes())
-    originals, relabelled = episodes[: len(episodes) // 2], episodes[len(episodes) // 2 :]
-    assert len(manual["pool"]) == 2000
-    for original, path in zip(originals, relabelled, strict=True):
-        assert (path["observations"][:, -2:] == original["next_observations"][-1, :2]).all()
-        assert path["rewards"][-1] == 0
+def test_the_manuals_relabelling_takes_goals_from_later_in_the_episode_and_stores_nothing(manual):
+    pool = manual["goal_pool"]
+    stored, batch = pool.as_arrays(), manual["hindsight_batch"](pool, 100)
+    assert_identical(pool.as_arrays(), stored)
+    assert len(pool) == 1000
+    reached, goals = stored["next_observations"]["position"], batch["observations"]["goal"]
+    assert_identical(batch["next_observations"]["goal"], goals)
+    for index, goal, reward in zip(batch["indices"][:80], goals[:80], batch["rewards"][:80], strict=True):
+        assert goal.tolist() in reached[index : index - index % 20 + 20].tolist()
+        assert reward == (0 if np.linalg.norm(reached[index] - goal) < 0.05 else -1)
+    assert_identical(goals[80:], stored["observations"]["goal"][batch["indices"][80:]])
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:minari")
