@@ -90,7 +90,7 @@ def _run_of(attributes: Mapping[str, Any]) -> dict[str, object]:
     task, settings, keywords = (attributes.get(name) for name in ("task", "settings", "env_kwargs"))
     if not (isinstance(task, str) and dataclasses.is_dataclass(type(settings))):
         return {}
-    folder = attributes.get("task_folder")
+    folder, algo = attributes.get("task_folder"), attributes.get("trainer_source")
     run = {
         "task": task,
         "folder": folder if isinstance(folder, str) else None,
@@ -98,7 +98,7 @@ def _run_of(attributes: Mapping[str, Any]) -> dict[str, object]:
         "env_kwargs": texts(keywords if isinstance(keywords, dict) else {}),
         "settings": texts(getattr(settings, "__dict__", {})),
     }
-    return {"run": run}
+    return {"run": run | ({"algo": algo} if isinstance(algo, str) else {})}
 
 
 def changed_versions(manifest: dict[str, Any]) -> dict[str, tuple[str, str]]:

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import select
 import signal
 import sys
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
-    options = parser.parse_args(argv)
+    options = parser.parse_args(_with_values_attached(sys.argv[1:] if argv is None else argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A locale may lack a sign such as ±.
     try:
@@ -48,6 +49,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         print(f"rlframe {options.command}: {_one_line(error)}", file=sys.stderr)
         return 1
+
+
+def _with_values_attached(words: Sequence[str]) -> list[str]:
+    """With `--skill -1,0` as `--skill=-1,0`, since argparse would take that value for an option."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.fullmatch(r"--[\w-]+", joined[-1]) and re.match(r"-\.?\d", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _reader_has_left() -> bool:

@@ -13,7 +13,7 @@ from rlframe.cli import options
 from rlframe.core.extras import require
 from rlframe.env.proxy import layers
 from rlframe.spaces import Box
-from rlframe.train import runs
+from rlframe.train import protocol, runs
 from rlframe.wrappers.normalizer import Normalizer
 
 
@@ -29,22 +29,25 @@ def run(given: argparse.Namespace) -> int:
     export = importlib.import_module("rlframe.train.export")
     as_program = given.output.suffix == ".pt2"
     with runs.opened(given.dir, best=given.best) as trainer:
-        atomic.write_bytes(given.output, export.exported(trainer.policy(), as_program=as_program))
+        name, width = str(given.output), trainer.spec.observation_space.flat_dim
+        atomic.write_bytes(given.output, export.exported(trainer.policy(), width, as_program=as_program))
         if _normalises_observations(trainer):
             warnings.warn(
                 "The task's own wrapper normalises observations, and its statistics are not in the file: give the "
                 "policy what that wrapper returns. Training normalises by itself, so a new run can do without it.",
                 stacklevel=1,
             )
-    name, width = str(given.output), trainer.spec.observation_space.flat_dim
     loading = f"torch.export.load({name!r}).module()" if as_program else f"torch.jit.load({name!r})"
     print(f"Wrote {name}. It turns raw observations of shape (n, {width}) into actions:")
     print(f"policy = {loading}")
+    if hasattr(trainer, "with_skills"):
+        appended = width - protocol.training_batch(trainer).observation_space.flat_dim
+        print(f"The last {appended} numbers of each observation are the skill.")
     return 0
 
 
-def _normalises_observations(trainer: runs.Trainer) -> bool:
-    with contextlib.closing(runs.training_batch(trainer).get_env(0)) as env:
+def _normalises_observations(trainer: protocol.Trainer) -> bool:
+    with contextlib.closing(protocol.training_batch(trainer).get_env(0)) as env:
         for layer in layers(env):
             if isinstance(layer, Normalizer) and isinstance(layer.observation_space, Box):
                 ones = np.ones(layer.observation_space.shape)

@@ -30,6 +30,7 @@ def run(given: argparse.Namespace) -> int:
         "versions": ", ".join(f"{name} {version}" for name, version in manifest["versions"].items()),
         "size": f"{manifest['bytes']:,} bytes, with {len(manifest['arrays'])} arrays stored apart",
         "score": "" if manifest.get("score") is None else f"{manifest['score']:g}",
+        "trainer": run.get("algo"),
         "task": run and f"{run['task']}, with seed {run['seed']}",
         "env": _listed(run.get("env_kwargs")),
         "settings": _listed(run.get("settings") or manifest.get("settings")),

@@ -14,7 +14,7 @@ from rlframe.env.proxy import ProxyEnv
 from rlframe.rendering.video import VideoWriter
 from rlframe.sampling.rollout import rollout
 from rlframe.tasks.v5 import V5Env
-from rlframe.train import runs
+from rlframe.train import protocol, runs
 
 CAMERA = mujoco.mjtObj.mjOBJ_CAMERA
 MAX_FPS = 50  # A faster simulation is filmed at every second or third step.
@@ -54,7 +54,7 @@ class Watched(ProxyEnv):
 
 def run(given: argparse.Namespace) -> int:
     with runs.opened(given.dir, best=given.best) as trainer:
-        batch = runs.evaluation_batch(trainer)
+        batch = protocol.evaluation_batch(trainer)
         env, policy, horizon = batch.get_env(0), trainer.policy(), batch.horizon
     if isinstance(env, V5Env) and env.camera_id is None and mujoco.mj_name2id(env.model, CAMERA, "track") >= 0:
         env.camera_name = env.camera_name or "track"  # Gymnasium's view stays behind.

@@ -71,9 +71,10 @@ def _grouped(given: argparse.Namespace) -> dict[str, dict[Choices, list[Curve]]]
         table = _table_in(path) if path.is_dir() else path
         curve = progress.read_curve(table, given.x, given.y)
         run = runs.described(table.parent)
-        if run.task and (file := runs.task_file(run.task, run.folder)):  # Copies of a file are one task.
-            identity = file.read_bytes() if file.is_file() else runs.task_file(run.task)
-            run.choices[f"{runs.ENV}task file"] = files.setdefault(identity, os.path.relpath(file))
+        for choice, name in ((f"{runs.ENV}task file", run.task), ("trainer file", run.algo)):
+            if name and (file := runs.own_file(name, run.folder)):  # Copies of a file count as one.
+                identity = file.read_bytes() if file.is_file() else runs.own_file(name)
+                run.choices[choice] = files.setdefault(identity, os.path.relpath(file))
         unnamed = "unknown task" if (given.x, given.y) == (progress.STEPS, progress.RETURN) else table.name
         task, choices = runs.short_name(run.task or "") or unnamed, tuple(sorted(run.choices.items()))
         if run.task and (first := seen.setdefault((task, choices, run.seed), path)) is not path:

@@ -1,32 +1,33 @@
-"""Train a policy: a linear one by random search, or a neural one by PPO. The same command resumes."""
+"""Train a policy or a set of skills, with one of our trainers or your own. The same command resumes."""
 
 import argparse
 import contextlib
 import dataclasses
 import filecmp
+import math
 import os
 import shlex
 import sys
+from collections.abc import Callable
 
 from tqdm import tqdm
 
-import rlframe
 from rlframe.batch.placement import BACKENDS
 from rlframe.catalog import canonical_name, env_maker
 from rlframe.checkpoint import Checkpointer, listing, manifest
-from rlframe.cli import options, values
+from rlframe.cli import algos, options, values
 from rlframe.tasks.registry import NAMED
-from rlframe.train import progress, runs
-from rlframe.train.runs import Trainer
-
-PPO_SECONDS_PER_SAVE = 5.0  # Its iterations are short.
+from rlframe.train import progress, protocol, runs
+from rlframe.train.protocol import Trainer
+from rlframe.train.saving import PacedSaver
+from rlframe.train.settings import Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     tasks = f"{', '.join(NAMED)}, gym:ID, module:Class or file.py:Class. A resume needs none."
     parser.add_argument("task", metavar="TASK", nargs="?", help=tasks)
     parser.add_argument("--dir", type=options.path, required=True, help="the run's folder")
-    parser.add_argument("--algo", type=str.lower, choices=runs.SETTINGS, help="default: ars, which is random search")
+    parser.add_argument("--algo", type=algos.algo, help=f"{algos.CHOICES}. The default is random search, ars.")
     parser.add_argument("--steps", type=options.whole_number(1), help="the budget of env steps, such as 1e6")
     parser.add_argument("--iterations", type=options.whole_number(1), help="stop after this one, not at the budget")
     parser.add_argument("--seed", type=options.whole_number(0), help="default: the run's own, and 0 for a new one")
@@ -54,10 +55,16 @@ def run(given: argparse.Namespace) -> int:
         imported = runs.import_task(given.dir)
     else:
         raise _no_task(given)
+    kind = algos.trainer_class(given.algo or algos.DEFAULT)
+    if given.dir.exists() and runs.short_name(runs.described(given.dir).algo or "") != runs.short_name(
+        given.algo or ""
+    ):
+        runs.import_trainer(given.dir)
     with Checkpointer(given.dir) as checkpoints:
         checkpoints.keep_best = listing.ranking(checkpoints.folder).keep_best or 1
         saved = checkpoints.load()
-        with contextlib.closing(_new_run(given) if saved is None else _resumed(saved, given, imported)) as trainer:
+        trainer = _new_run(kind, given) if saved is None else _resumed(saved, kind, given, imported)
+        with contextlib.closing(trainer):
             _train(trainer, checkpoints, given, is_saved=saved is not None)
     if checkpoints.stop_signal is not None:
         print(f"Stopped by {checkpoints.stop_signal.name} and saved after iteration {trainer.iteration}.")
@@ -68,11 +75,10 @@ def run(given: argparse.Namespace) -> int:
             f"The budget ends this run before iteration {given.iterations}. "
             "A run's budget is fixed: for a longer one, give more --steps and another --dir."
         )
-    last = trainer.progress[-1]["mean_return"]
-    print(
-        f"{trainer.task}: mean return {last:.1f} after iteration {trainer.iteration} and {trainer.env_steps:,} steps."
-    )
-    print(f"To watch it: rlframe play {shlex.quote(str(given.dir))} --video run.mp4")
+    reached = f"mean return {trainer.progress[-1][progress.RETURN]:.1f}{_coverage(trainer)}"
+    print(f"{trainer.task}: {reached} after iteration {trainer.iteration} and {trainer.env_steps:,} steps.")
+    paths = " --paths paths.png" if hasattr(trainer, "with_skills") and _coverage(trainer) else ""
+    print(f"To watch it: rlframe play {shlex.quote(str(given.dir))} --video run.mp4{paths}")
     return 0
 
 
@@ -80,11 +86,13 @@ def _no_task(given: argparse.Namespace) -> ValueError:
     return ValueError(f"{given.dir} holds no run to resume. To start one, name a TASK.")
 
 
-def _choices(task: str, algo: str, given: argparse.Namespace) -> tuple[dict[str, object], dict[str, object]]:
+def _choices(
+    task: str, algo: str, settings_class: type[Settings] | None, given: argparse.Namespace
+) -> tuple[dict[str, object], dict[str, object]]:
     """The env's keywords and the algorithm's settings, as far as the command gives them."""
-    defaults = dataclasses.asdict(runs.SETTINGS[algo]())
+    defaults = dataclasses.asdict(settings_class()) if settings_class else {}
     settings = values.read_all("--set", given.set + [("budget", str(given.steps))] * bool(given.steps), defaults)
-    if unknown := [name for name in settings if name not in defaults]:
+    if settings_class and (unknown := [name for name in settings if name not in defaults]):
         raise values.unknown_name(f"--set, with --algo {algo},", unknown[0], defaults)
     env_kwargs = values.read_all("--env-arg", given.env_arg, values.env_defaults(task) if given.env_arg else {})
     if "seed" in env_kwargs:
@@ -92,43 +100,54 @@ def _choices(task: str, algo: str, given: argparse.Namespace) -> tuple[dict[str,
     return env_kwargs, settings
 
 
-def _new_run(given: argparse.Namespace) -> Trainer:
+def _new_run(kind: Callable[..., Trainer], given: argparse.Namespace) -> Trainer:
     if given.task is None:
         raise _no_task(given)
     if (given.dir / progress.FILE_NAME).exists():
         raise ValueError(f"{given.dir} has a {progress.FILE_NAME} but no checkpoint: move it, or use another --dir")
-    env_kwargs, settings = _choices(given.task, given.algo or "ars", given)
+    algo, settings_class = given.algo or algos.DEFAULT, getattr(kind, "settings_class", None)
+    if not (settings_class is None or (isinstance(settings_class, type) and issubclass(settings_class, Settings))):
+        raise ValueError(f"{algo} is not a trainer: its settings_class must be a subclass of rlframe.Settings")
+    env_kwargs, settings = _choices(given.task, algo, settings_class, given)
     keywords = {"env_kwargs": env_kwargs, "settings": settings, "backend": given.backend, "workers": given.workers}
     try:
-        trainer = (rlframe.PPO if given.algo == "ppo" else rlframe.RandomSearch)(
-            given.task, given.seed or 0, **keywords
-        )
+        trainer = kind(given.task, given.seed or 0, **keywords)
     except Exception as error:  # Only a constructor knows what its **kwargs take.
         known = values.env_defaults(given.task) if env_kwargs else {}
         if unknown := [name for name in env_kwargs if name not in known and repr(name) in str(error)]:
             raise values.unknown_name("--env-arg", unknown[0], known) from error
         raise
-    if runs.user_task(given.task):
+    if missing := protocol.missing_parts(trainer):
+        raise ValueError(f"{algo} is not a trainer: it lacks {', '.join(missing)}. See rlframe.Trainer.")
+    if runs.own_class(algo):  # The manifest takes these two, and so a resume finds the user's files.
+        vars(trainer)["trainer_source"] = algo
+    if runs.own_class(algo) or runs.own_class(given.task):
         vars(trainer)["task_folder"] = os.getcwd()
     return trainer
 
 
-def _resumed(trainer: Trainer, given: argparse.Namespace, imported: str | None) -> Trainer:
+def _resumed(
+    trainer: Trainer, kind: Callable[..., Trainer], given: argparse.Namespace, imported: str | None
+) -> Trainer:
     """`trainer`, if the command asks for nothing else. `imported` is its task under a name that holds from here."""
-    if (algo := runs.algo_of(trainer)) is None:
+    if protocol.missing_parts(trainer):
         raise ValueError(f"{given.dir} holds a {type(trainer).__name__}, not a run of this command: use another --dir")
     other_task = runs.short_name(given.task or trainer.task) != runs.short_name(trainer.task)
     if other_task or given.seed not in (None, trainer.seed):
         asked = f"the task {given.task}" if other_task else f"seed {given.seed}"
         raise ValueError(f"{given.dir} holds {trainer.task} with seed {trainer.seed}: for {asked}, use another --dir")
-    files = runs.task_file(trainer.task, vars(trainer).get("task_folder")), runs.task_file(given.task or "")
-    found = [file for file in files if file and file.is_file()]
-    if len(found) == 2 and not filecmp.cmp(found[0], found[1], shallow=False):
-        raise ValueError(f"{given.dir} holds a run of {found[0]}, and {found[1]} differs: for it, use another --dir")
-    if given.algo not in (None, algo):
+    algo = algos.name_of(type(trainer))
+    if given.algo and kind is not type(trainer):
         raise ValueError(f"{given.dir} holds a run of {algo}: for {given.algo}, use another --dir")
+    for old, new in ((trainer.task, given.task), (vars(trainer).get("trainer_source"), given.algo)):
+        files = runs.own_file(old or "", vars(trainer).get("task_folder")), runs.own_file(new or "")
+        found = [file for file in files if file and file.is_file()]
+        if len(found) == 2 and not filecmp.cmp(found[0], found[1], shallow=False):
+            raise ValueError(
+                f"{given.dir} holds a run of {found[0]}, and {found[1]} differs: for it, use another --dir"
+            )
     task = imported or trainer.task
-    env_kwargs, settings = _choices(task, algo, given)
+    env_kwargs, settings = _choices(task, algo, type(trainer.settings), given)
     wanted = vars(dataclasses.replace(trainer.settings, **settings))
     for had, asked_for in ((trainer.env_kwargs, env_kwargs), (vars(trainer.settings), wanted)):
         saved_texts = manifest.texts(had)
@@ -136,9 +155,9 @@ def _resumed(trainer: Trainer, given: argparse.Namespace, imported: str | None) 
             if (saved := saved_texts.get(name)) != text:
                 held = f"{name}={saved}" if saved else f"no {name}"
                 raise ValueError(f"{given.dir} holds a run with {held}: for {name}={text}, use another --dir")
-    runs.training_batch(trainer).set_backend(given.backend, given.workers)
-    usual = vars(runs.SETTINGS[algo].for_task(task))
-    own = {name: value for name, value in vars(trainer.settings).items() if value != usual[name]}
+    protocol.training_batch(trainer).set_backend(given.backend, given.workers)
+    usual = vars(trainer.settings.for_task(task))
+    own = {name: value for name, value in vars(trainer.settings).items() if value != usual.get(name)}
     pairs = [*manifest.texts(own).items(), *manifest.texts(trainer.env_kwargs).items()]
     listed = "".join(f", {name}={text}" for name, text in pairs)
     print(f"Resuming {trainer.task} after iteration {trainer.iteration}{listed.replace(',', ', with', 1)}.")
@@ -146,27 +165,20 @@ def _resumed(trainer: Trainer, given: argparse.Namespace, imported: str | None) 
 
 
 def _train(trainer: Trainer, checkpoints: Checkpointer, given: argparse.Namespace, *, is_saved: bool) -> None:
-    is_ppo = runs.algo_of(trainer) == "ppo"
-    checkpoints.every = PPO_SECONDS_PER_SAVE if is_ppo else 0.0
+    saver = PacedSaver(checkpoints)
 
     def position() -> int:
         return trainer.iteration if given.iterations else trainer.env_steps
 
     def finished() -> bool:
-        if given.iterations:  # Random search can go on past its budget. PPO's learning rate has run out there.
-            return trainer.iteration >= given.iterations or (is_ppo and trainer.out_of_budget)
+        if given.iterations and (trainer.iteration >= given.iterations or trainer.settings.CAN_PASS_BUDGET):
+            return trainer.iteration >= given.iterations
         return trainer.iteration > 0 and trainer.out_of_budget
-
-    def save(*, force: bool) -> bool:
-        score = trainer.progress[-1]["mean_return"] if trainer.progress else None
-        if path := checkpoints.save(trainer, force=force, score=score):
-            progress.write_progress(given.dir, trainer.progress)  # After the save: it never runs ahead of it.
-        return path is not None
 
     if is_saved:
         progress.write_progress(given.dir, trainer.progress)
     else:
-        is_saved = save(force=True)
+        saver.save(trainer)
     if finished():
         return
     with tqdm(
@@ -177,15 +189,33 @@ def _train(trainer: Trainer, checkpoints: Checkpointer, given: argparse.Namespac
         unit_scale=not given.iterations,
         mininterval=0.1 if sys.stderr.isatty() else 10,
     ) as bar:
+        is_saved = True
         while not finished() and not checkpoints.stop_requested:
-            trainer.iterate()
-            is_saved = save(force=False)
-            bar.set_postfix_str(f"return {trainer.progress[-1]['mean_return']:.0f}", refresh=False)
+            _iterate(trainer)
+            if is_saved := saver.is_due(trainer):
+                saver.save(trainer)
+            bar.set_postfix_str(
+                f"return {trainer.progress[-1][progress.RETURN]:.0f}{_coverage(trainer)}", refresh=False
+            )
             bar.update(position() - bar.n)
         if not is_saved:
-            save(force=True)
+            saver.save(trainer)
         if finished():
             bar.total = bar.n
+
+
+def _iterate(trainer: Trainer) -> None:
+    rows = len(trainer.progress)
+    trainer.iterate()
+    row = trainer.progress[-1] if len(trainer.progress) > rows else {}
+    if missing := [name for name in progress.COLUMNS if name not in row]:
+        raise ValueError(f"{type(trainer).__name__}.iterate must add a row to progress, with {', '.join(missing)}")
+
+
+def _coverage(trainer: Trainer) -> str:
+    """The latest one that was measured, as the end of a sentence."""
+    cells = (row.get(progress.COVERAGE, math.nan) for row in reversed(trainer.progress))
+    return next((f", coverage {count:g}" for count in cells if not math.isnan(count)), "")
 
 
 def _command(trainer: Trainer, given: argparse.Namespace) -> str:

@@ -1,1 +1,1 @@
-"""The built-in trainer, its tasks and its progress table."""
+"""The built-in trainers, their settings, and saved runs."""

@@ -66,7 +66,7 @@ def ground_paths(env: AnyEnv, policy: Policy, max_path_length: float | None = No
     batch = inner if isinstance(inner, EnvBatcher) else None
     act = policies.single_actor(policy) if batch is None else policies.batch_actor(policy, batch.n)
     lengths, running = np.zeros(1 if batch is None else batch.n, int), np.True_
-    positions = []
+    positions: list[Array] = []
     with contextlib.nullcontext() if batch is None else batch.one_episode_each():
         observations = env.reset()
         policies.reset_policy(policy)

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from rlframe.spaces import Discrete
 from rlframe.train.policy import LinearPolicy
-from rlframe.train.ppo import NeuralPolicy
 
 
 class LinearModule(nn.Module):
@@ -42,10 +41,16 @@ class RowsOrOne(nn.Module):
         return actions[0] if observations.dim() == 1 else actions
 
 
-def exported(policy: LinearPolicy | NeuralPolicy, *, as_program: bool) -> bytes:
+def exported(policy: object, width: int, *, as_program: bool) -> bytes:
     """The file's content: TorchScript, or a program of `torch.export`. The policy's gradients are switched off."""
-    module = (LinearModule(policy) if isinstance(policy, LinearPolicy) else policy).requires_grad_(False)
-    width, file = policy.spec.observation_space.flat_dim, io.BytesIO()
+    module = LinearModule(policy) if isinstance(policy, LinearPolicy) else policy
+    if not isinstance(module, nn.Module):
+        raise ValueError(
+            f"Cannot export a {type(policy).__name__}: the trainer's policy() must give a rlframe.LinearPolicy, or a "
+            "torch.nn.Module whose forward turns rows of raw, flat float64 observations into actions"
+        )
+    module.requires_grad_(False)
+    file = io.BytesIO()
     example = torch.zeros(2, width, dtype=torch.float64)
     if as_program:
         program = torch.export.export(module, (example,), dynamic_shapes=({0: torch.export.Dim("n")},))

@@ -10,7 +10,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -38,7 +38,7 @@ def network(sizes: list[int], last_gain: float, generator: torch.Generator) -> n
     """Layers of these sizes with tanh between them, and orthogonal weights."""
     layers: list[nn.Module] = []
     for number, (inputs, outputs) in enumerate(itertools.pairwise(sizes), start=2):
-        layer: Any = nn.utils.skip_init(nn.Linear, inputs, outputs)  # Leaves PyTorch's global generator alone.
+        layer: Any = nn.utils.skip_init(nn.Linear, inputs, outputs, dtype=torch.float32)  # No draw from global state.
         nn.init.orthogonal_(layer.weight, last_gain if number == len(sizes) else math.sqrt(2), generator)
         nn.init.zeros_(layer.bias)
         layers += [layer, nn.Tanh()]
@@ -70,7 +70,7 @@ class NeuralPolicy(nn.Module):
             raise ValueError(f"PPO needs continuous or Discrete actions, got {space}")
         self.discrete = isinstance(space, Discrete)
         self.network = network([spec.observation_space.flat_dim, *settings.hidden, space.flat_dim], 0.01, generator)
-        self.log_std = nn.Parameter(torch.full([space.flat_dim], math.log(settings.initial_std)))
+        self.log_std = nn.Parameter(torch.full([space.flat_dim], math.log(settings.initial_std), dtype=torch.float32))
 
         low, high = (np.ravel(bound).astype(float) for bound in space.bounds)
         bounded = np.isfinite(low) & np.isfinite(high)  # There the network's ±1 stands for the bounds.
@@ -94,7 +94,7 @@ class NeuralPolicy(nn.Module):
         outputs = self.network(inputs)
         if self.discrete:
             return torch.multinomial(outputs.softmax(-1), 1, generator=generator)[:, 0]
-        return outputs + self.log_std.exp() * torch.randn(outputs.shape, generator=generator)
+        return outputs + self.log_std.exp() * torch.randn(outputs.shape, dtype=outputs.dtype, generator=generator)
 
     def judge(self, inputs: Tensor, choices: Tensor) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities of `choices` given `inputs`, and the mean entropy. Both leave out constants."""
@@ -155,6 +155,8 @@ class PPO(Serializable):
             until one has ended.
     """
 
+    settings_class: ClassVar[type[PPOSettings]] = PPOSettings
+
     def __init__(
         self,
         task: str,
@@ -166,7 +168,7 @@ class PPO(Serializable):
         workers: int | None = None,
     ) -> None:
         self.task, self.seed, self.env_kwargs = task, seed, dict(env_kwargs or {})
-        self.settings = PPOSettings.for_task(task, settings)
+        self.settings = self.settings_class.for_task(task, settings)
         env_seed, torch_seed = np.random.default_rng(seed).integers(2**63, size=2).tolist()
         keywords: dict[str, Any] = {"env_kwargs": self.env_kwargs, "backend": backend, "workers": workers}
         self.training_batch = make(task, self.settings.members, seed=env_seed, auto_reset=True, **keywords)
@@ -286,8 +288,8 @@ class PPO(Serializable):
         gamma = self.settings.gamma
         values, next_values = self.critic(inputs)[..., 0], self.critic(next_inputs)[..., 0]
         goes_on = ~experience.dones | experience.truncated  # A time limit does not end what a state is worth.
-        advantages = (experience.rewards.float() + gamma * goes_on * next_values - values).numpy()
-        decays = (gamma * self.settings.gae_lambda * ~experience.dones).numpy()
+        advantages = (experience.rewards.float() + gamma * goes_on.float() * next_values - values).numpy()
+        decays = (gamma * self.settings.gae_lambda * (~experience.dones).float()).numpy()
         for step in reversed(range(len(advantages) - 1)):
             advantages[step] += decays[step] * advantages[step + 1]
         standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)

@@ -3,6 +3,8 @@
 import contextlib
 import csv
 import io
+import math
+import numbers
 import re
 import unicodedata
 import warnings
@@ -15,7 +17,7 @@ from rlframe.log import table
 
 FILE_NAME = "progress.csv"
 COLUMNS = ("iteration", "env_steps", "mean_return", "std_return", "mean_length", "seconds")
-STEPS, RETURN = "env_steps", "mean_return"
+STEPS, RETURN, COVERAGE = "env_steps", "mean_return", "coverage"
 DELIMITERS = ",;\t|"
 BOOLEANS = {"true": "1", "false": "0"}
 COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]\Z|N/A\Z)")  # But not a spreadsheet's error, such as #REF!
@@ -24,23 +26,42 @@ NOT_FINITE = re.compile(r"[+-]?(nan|inf|infinity)", re.IGNORECASE)
 
 def write_progress(folder: Path, rows: Sequence[dict[str, float]]) -> None:
     """Write the table anew. One with rows that `rows` lack, as after a return to an older checkpoint, is kept."""
-    lines = [",".join(COLUMNS), *(",".join(repr(row[name]) for name in COLUMNS) for row in rows)]
-    path, content = folder / FILE_NAME, "".join(f"{line}\n" for line in lines).encode()
-    if path.is_file() and not content.startswith(path.read_bytes()):
-        with atomic.writing_to(folder):
-            table.set_aside(path)
+    path = folder / FILE_NAME
+    columns = list(dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)]))
+    content = _as_csv(rows, columns)
+    if path.is_file() and not content.startswith(old := path.read_bytes()):
+        had = columns[: max(len(COLUMNS), old.partition(b"\n")[0].count(b",") + 1)]  # Later rows may add columns.
+        if not _as_csv(rows, had).startswith(old):
+            with atomic.writing_to(folder):
+                table.set_aside(path)
     atomic.write_bytes(path, content)
+
+
+def _as_csv(rows: Sequence[dict[str, float]], columns: list[str]) -> bytes:
+    text = io.StringIO()
+    cells = ([_plain(row.get(name, math.nan)) for name in columns] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows([columns, *cells])
+    return text.getvalue().encode()
+
+
+def _plain(value: object) -> object:
+    """A number of NumPy's or PyTorch's as Python's own."""
+    return float(value) if hasattr(value, "__float__") and not isinstance(value, numbers.Integral) else value
 
 
 def read_curve(path: Path, x: str = STEPS, y: str = RETURN) -> tuple[list[float], list[float]]:
     """The columns `x` and `y` of a CSV file, in the order of `x`.
 
-    Rows that lack either are left out. So are those in which either is not finite, with a warning.
+    Rows that lack either are left out. So are those in which either is not finite, with a warning, unless that is a
+    trainer's further column, where `nan` means "not measured".
     """
     text = decoded(path.read_bytes()).replace("\0", "").rstrip("\x1a")
     with _cells_up_to(len(text)):  # Another column may hold long text.
         rows, delimiter = _table(path, text, x, y)
     rows = [(line, pair) for line, pair in rows if all(pair)]
+    if path.name == FILE_NAME:
+        further = [place for place, name in enumerate((x, y)) if name not in COLUMNS]
+        rows = [(line, pair) for line, pair in rows if all(pair[place] != "nan" for place in further)]
     while len(rows) > 1 and path.name == FILE_NAME and rows[0][1][1] == "nan":  # No episode had ended yet.
         del rows[0]
     if odd := [line for line, pair in rows if any(map(NOT_FINITE.fullmatch, pair))]:

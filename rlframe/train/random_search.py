@@ -7,7 +7,7 @@ import functools
 import time
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class RandomSearch(Serializable):
             `mean_length` and `seconds`. Returns and lengths are those of 8 episodes of the updated policy.
     """
 
+    settings_class: ClassVar[type[SearchSettings]] = SearchSettings
     state_version = 2
 
     def __init__(
@@ -62,7 +63,7 @@ class RandomSearch(Serializable):
         workers: int | None = None,
     ) -> None:
         self.task, self.seed, self.env_kwargs = canonical_name(task), seed, dict(env_kwargs or {})
-        self.settings = SearchSettings.for_task(self.task, settings)
+        self.settings = self.settings_class.for_task(self.task, settings)
         self.rng = make_rng(seed)
         maker, args = env_maker(self.task)
         limit = time_limit_of(maker) or EPISODE_STEPS

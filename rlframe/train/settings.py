@@ -59,6 +59,9 @@ class Settings:
     ATTRIBUTE: ClassVar[str] = ""
     """Under this name an env's class may have such values of its own."""
 
+    CAN_PASS_BUDGET: ClassVar[bool] = False
+    """Whether `--iterations` may take a run past its budget. It must not if, say, a learning rate ends there."""
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             name, value = field.name, getattr(self, field.name)
@@ -114,6 +117,7 @@ class SearchSettings(Settings):
     budget: int = _setting(2_000_000, count)
 
     ATTRIBUTE = "search_settings"
+    CAN_PASS_BUDGET = True
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "hopper": {"directions": 28, "best": 14, "shift": 1.0, "budget": 5e6},
         "half-cheetah": {"directions": 16, "best": 4, "budget": 5e6},

@@ -131,7 +131,7 @@ def test_it_passes_check_resume_and_leaves_the_global_generators_alone():
 def test_a_killed_run_ends_as_an_uninterrupted_one_on_any_backend():
     arguments = ["train", "Hopper-v5", "--algo", "ppo", "--steps", "8e3", "--env-arg", "healthy_reward=2", *OPTIONS]
     assert main([*arguments, "--dir", "whole", "--workers", "1"]) == 0
-    eager = "import sys, rlframe.cli as c; c.train.PPO_SECONDS_PER_SAVE = 0.05; c.main(sys.argv[1:])"
+    eager = "import sys, rlframe.cli as c; c.train.PacedSaver.is_due = lambda *_: True; c.main(sys.argv[1:])"
     table = Path("killed/progress.csv")
     for words in ([*arguments, "--backend", "process", "--workers", 2], ["train", "--backend", "serial"]):
         rows = len(table.read_text().splitlines()) if table.exists() else 1

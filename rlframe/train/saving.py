@@ -1,0 +1,40 @@
+"""When a run is saved."""
+
+import math
+import time
+
+from rlframe.checkpoint import Checkpointer, listing
+from rlframe.train import progress
+from rlframe.train.protocol import Trainer
+
+USUAL_SHARE = 0.03  # Of the run's time, for all of its saves.
+BEST_SHARE = 0.045  # What the others leave of this is for saves that have a new best return.
+
+
+class PacedSaver:
+    """Saves a trainer and its table as often as the time that this takes allows."""
+
+    def __init__(self, checkpoints: Checkpointer) -> None:
+        self.checkpoints = checkpoints
+        self.best = max(listing.ranking(checkpoints.folder).scores.values(), default=-math.inf)
+        self.started = time.monotonic()
+        self.spent = self.latest = 0.0  # Seconds: of all saves, and of the latest.
+        self.has_saved_progress = False
+
+    def is_due(self, trainer: Trainer) -> bool:
+        """Whether there is time for a save, and for the last one too. The first tells at once if saving fails."""
+        share = BEST_SHARE if _score(trainer) > self.best else USUAL_SHARE
+        is_affordable = self.spent + 2 * self.latest <= share * (time.monotonic() - self.started)
+        return is_affordable or not self.has_saved_progress
+
+    def save(self, trainer: Trainer) -> None:
+        started = time.monotonic()
+        self.checkpoints.save(trainer, score=_score(trainer))
+        progress.write_progress(self.checkpoints.folder, trainer.progress)  # After the save: it never runs ahead of it.
+        self.best, self.has_saved_progress = max(self.best, _score(trainer)), bool(trainer.progress)
+        self.latest = time.monotonic() - started
+        self.spent += self.latest
+
+
+def _score(trainer: Trainer) -> float:
+    return float(trainer.progress[-1][progress.RETURN]) if trainer.progress else math.nan
