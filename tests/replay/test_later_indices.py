@@ -144,3 +144,12 @@ def test_a_full_buffer_is_indexed_anew_only_a_few_times_per_lap(end_chance, monk
     for _ in range(400):  # Two laps.
         members.step().buffer.later_indices(members.buffer.stored_indices()[-1])
     assert 1 <= len(built) <= 5
+
+
+def test_a_member_may_wait_until_its_steps_are_overwritten():
+    buffer, zeros = rl.SimpleReplayBuffer(SPEC, 6, seed=0), np.zeros((2, 1))
+    for t in range(20):
+        buffer.add_samples(zeros, zeros, [0, 0], [False, False], zeros, mask=np.array([t in (0, 19), True]))
+        drawn = buffer.later_indices(np.tile(buffer.stored_indices(), (200, 1)))
+        assert t == 19 or set(drawn[:, -1]) == {t + 1}
+    assert [set(column) for column in drawn.T[-4:].tolist()] == [{18, 19, 21}, {19, 21}, {20}, {21}]
