@@ -49,9 +49,11 @@ from rlframe.train.policy import LinearPolicy
 from rlframe.train.random_search import RandomSearch
 from rlframe.train.settings import PPOSettings, SearchSettings
 from rlframe.wrappers.action_delay import ActionDelay
+from rlframe.wrappers.action_repeat import ActionRepeat
 from rlframe.wrappers.frame_stack import FrameStack
 from rlframe.wrappers.normalized_env import NormalizedEnv, normalize
 from rlframe.wrappers.observation_noise import ObservationNoise
+from rlframe.wrappers.option import OptionEnv
 from rlframe.wrappers.reward import RewardWrapper
 from rlframe.wrappers.running_normalize import RunningNormalize
 from rlframe.wrappers.skill import ContinuousSkillEnv, SkillEnv
@@ -64,6 +66,7 @@ __version__ = "1.1.0"
 __all__ = [
     "CONTROL_SUITE_ENVS",
     "ActionDelay",
+    "ActionRepeat",
     "AntEnv",
     "AntGatherEnv",
     "AntMazeEnv",
@@ -98,6 +101,7 @@ __all__ = [
     "NoVideoSchedule",
     "NormalizedEnv",
     "ObservationNoise",
+    "OptionEnv",
     "PPOSettings",
     "Path",
     "Physics",

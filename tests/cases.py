@@ -50,6 +50,10 @@ def realistic(env):
     return rl.FrameStack(rl.ObservationNoise(rl.ActionDelay(env, 2), 0.1), 3)
 
 
+def options(skill_env):
+    return rl.OptionEnv(skill_env, subjects.NoisyPolicy(skill_env), 3)
+
+
 def wrapped_gymnasium_env():
     env = gymnasium.wrappers.NormalizeObservation(gymnasium.make("Hopper-v5"))
     return rl.GymEnv(gymnasium.wrappers.FrameStackObservation(env, 2))
@@ -69,6 +73,8 @@ ENVS = {
     "Wrapper": lambda: rl.Wrapper(subjects.Point()),
     "FrameStack": lambda: rl.FrameStack(subjects.Nested(), 3),
     "ActionDelay": lambda: rl.ActionDelay(subjects.Nested(), 2),
+    "ActionRepeat": lambda: rl.ActionRepeat(rl.TimeLimit(rl.HopperEnv(), 20), 3),
+    "OptionEnv": lambda: options(rl.SkillEnv(rl.HopperEnv(), 3)),
     "ObservationNoise": lambda: rl.ObservationNoise(rl.HopperEnv(), 0.1),
     "stack": lambda: full_stack(rl.HopperEnv()),
     "batch-native": hoppers,
@@ -88,6 +94,8 @@ ENVS = {
     "batch-nested": lambda: rl.EnvBatcher(subjects.Nested, n=3, auto_reset=True),
     "batch-stack": lambda: full_stack(hoppers(auto_reset=True)),
     "batch-ContinuousSkillEnv": lambda: rl.ContinuousSkillEnv(hoppers(auto_reset=True, max_path_length=7), 2),
+    "batch-ActionRepeat": lambda: rl.TimeLimit(rl.ActionRepeat(realistic(hoppers(auto_reset=True)), 3), 6),
+    "batch-OptionEnv": lambda: options(rl.ContinuousSkillEnv(hoppers(auto_reset=True, max_path_length=20), 3)),
     "batch-realistic": lambda: realistic(hoppers(auto_reset=True, max_path_length=7)),
     **{f"gymnasium-{name}": functools.partial(rl.GymEnv, name) for name in GYMNASIUM_IDS},
     **{f"gym-{name}": functools.partial(rl.GymEnv, name, library="gym") for name in GYM_IDS},

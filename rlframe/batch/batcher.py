@@ -310,7 +310,8 @@ class EnvBatcher(Env):
         if trees.infos_agree(infos):
             return trees.concatenate_infos(infos, sizes) | ours
         rows: list[Info] = []
-        for info, size, apart in zip(infos, sizes, self._run_on_rows("latest_infos", ids, lambda *_: ()), strict=True):
+        latest = self._run_on_rows("latest_infos", ids, lambda own, _: (own,))
+        for info, size, apart in zip(infos, sizes, latest, strict=True):
             rows += apart or [trees.take(info, row) for row in range(size)]
         return trees.stack_infos(rows) | ours
 
@@ -398,17 +399,17 @@ class EnvBatcher(Env):
         return parts[0] if len(ids) == self.n else trees.spread(parts[0], ids, self.n)
 
     def member_infos(self, mask: ArrayLike) -> dict[int, Info]:
-        """Give the members' own `info` from the latest step, as they returned it.
+        """Give the members' own `info` from the latest step of each, as they returned it.
 
         Args:
-            mask: A boolean for each member, true for those that took that step.
+            mask: A boolean for each member, true for those that are asked.
 
         Returns:
             Each member's `info` by its number. Native members have none of their own, and are left out.
         """
         ids = row_mask("mask", mask, self.n).nonzero()[0]
         spans = filter(len, np.split(ids, ids.searchsorted(self._backend.bounds[1:-1])))
-        pairs = zip(spans, self._run_on_rows("latest_infos", ids, lambda *_: ()), strict=True)
+        pairs = zip(spans, self._run_on_rows("latest_infos", ids, lambda own, _: (own,)), strict=True)
         return {index: info for span, infos in pairs for index, info in zip(span.tolist(), infos or (), strict=False)}
 
     def call(self, name: str, /, *args: object, **kwargs: object) -> list[Any]:

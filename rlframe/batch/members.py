@@ -56,8 +56,8 @@ class Members(Serializable):
     def reset_infos(self, ids: Array) -> Info:
         raise NotImplementedError
 
-    def latest_infos(self) -> list[Info] | None:
-        """Each row's own `info` from the latest `step`, if the group has them apart."""
+    def latest_infos(self, ids: Array) -> list[Info] | None:
+        """Each member's own `info` from its latest `step`, if the group has them apart."""
         return None
 
     def member(self, index: int) -> Member:
@@ -149,7 +149,7 @@ class Members(Serializable):
             ids = active.nonzero()[0]
             ending = np.ones(len(ids), bool) if clock.time_is_up(t, limit) else None
             result = self.advance(ids, active_actions(space, actions, ids, n), ending, False)
-            if (infos := self.latest_infos()) is not None:
+            if (infos := self.latest_infos(ids)) is not None:
                 for index, info in zip(ids.tolist(), infos, strict=True):
                     own_infos[index].append(paths.without_batch_keys(info))
                 result = Step(*result[:3], {TRUNCATED: result.info[TRUNCATED]})

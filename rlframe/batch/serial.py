@@ -28,7 +28,7 @@ class SerialMembers(Members):
     """A list of envs, with the seed and the global random streams of each."""
 
     _transient = ("_infos",)
-    _infos: list[Info] | None = None
+    _infos: dict[int, Info] | None = None  # From each member's latest step.
 
     envs: list[AnyEnv]
     seeds: list[int]
@@ -93,11 +93,11 @@ class SerialMembers(Members):
 
         observations, rewards, dones, infos = zip(*self._each(ids, step_one), strict=True)
         reward, done = np.array(rewards, float).reshape(len(ids)), np.array(dones, bool).reshape(len(ids))
-        self._infos = list(infos)
+        self._infos = (self._infos or {}) | dict(zip(ids.tolist(), infos, strict=True))
         return Step(trees.stack(observations), reward, done, trees.stack_infos(infos))
 
-    def latest_infos(self) -> list[Info] | None:
-        return self._infos
+    def latest_infos(self, ids: Array) -> list[Info] | None:
+        return None if self._infos is None else [self._infos.get(index, {}) for index in ids.tolist()]
 
     def reset_infos(self, ids: Array) -> Info:
         return trees.stack_infos(self._each(ids, lambda env, _: reset_info(env)))

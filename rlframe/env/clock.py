@@ -9,6 +9,7 @@ never edited, so no copy of the env can share it. A batch keeps a `Clock`.
 
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
@@ -43,9 +44,13 @@ class Clock:
 
 
 def age(env: object) -> Any:
-    """The number of steps in `env`'s episode, or None if it counts none. A batch gives a copy of its members' ages."""
+    """The number of steps in `env`'s episode, or None if it counts none. A batch gives a copy of its members' ages.
+
+    The steps are `env`'s own, each of which may be several of the env inside.
+    """
     if getattr(env, "nenvs", None) is not None:
-        return getattr(layers(env)[-1], ATTRIBUTE).ages.copy()
+        *wrappers, batch = layers(env)
+        return getattr(batch, ATTRIBUTE).ages // math.prod(vars(each).get("_steps_per_action", 1) for each in wrappers)
     return getattr(env, ATTRIBUTE)[0] if hasattr(type(env), ATTRIBUTE) else None
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rlframe.core import trees
+from rlframe.core import annotated, trees
+from rlframe.core.checks import Array
 from rlframe.core.trees import Info, Tree
 from rlframe.env.protocols import Policy
 
@@ -18,6 +19,12 @@ def check_policy(policy: object) -> None:
 
 def reset_policy(policy: Policy) -> None:
     getattr(policy, "reset", lambda: None)()
+
+
+def reset_rows(policy: Policy, dones: Array) -> None:
+    """rllab's convention for policies with a state per member: `reset(dones)`."""
+    if hasattr(policy, "reset") and "dones" in annotated.signature(policy.reset).parameters:
+        policy.reset(dones=dones)
 
 
 def single_actor(policy: Policy) -> Actor:

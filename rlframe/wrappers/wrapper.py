@@ -156,7 +156,7 @@ class Wrapper(ProxyEnv):
                 if before is None
                 else self._copy_if_aliased(self.inner_action(rows.copied(action)))
             )
-            result = self._wrapped_env.step(inner)
+            result = self._step_inside(inner)
         except BaseException:
             vars(self).update(before or {})  # A refused step changes nothing.
             raise
@@ -175,6 +175,9 @@ class Wrapper(ProxyEnv):
                 info[TRUNCATED] = False
         self._receive(observation, None, None)
         return tuple.__new__(Step, (self._shown_to_caller(observation), reward, done, info))
+
+    def _step_inside(self, action: Action) -> Step:
+        return self._wrapped_env.step(action)
 
     def _finish_batch_step(self, action: Any, result: Step, before: dict[str, Any] | None) -> Step:
         """The same hooks in the same order, for members of which some may be finished and some have restarted."""
