@@ -1,6 +1,7 @@
-"""Run a trained policy and print its returns."""
+"""Run a trained policy and print its returns, or show its skills."""
 
 import argparse
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -8,31 +9,36 @@ import mujoco
 import numpy as np
 
 from rlframe.adapters.five_values import frames_per_second
-from rlframe.cli import options
+from rlframe.cli import options, skills
+from rlframe.core.aliases import AnyEnv
 from rlframe.env.base import Step, seed_env
+from rlframe.env.protocols import Policy
 from rlframe.env.proxy import ProxyEnv
-from rlframe.rendering.video import VideoWriter
+from rlframe.rendering.video import VideoWriter, filming_stride
 from rlframe.sampling.rollout import rollout
 from rlframe.tasks.v5 import V5Env
 from rlframe.train import protocol, runs
+from rlframe.train.coverage import has_ground_position
 
 CAMERA = mujoco.mjtObj.mjOBJ_CAMERA
-MAX_FPS = 50  # A faster simulation is filmed at every second or third step.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", metavar="DIR", type=options.path, help="a folder that `rlframe train` wrote")
     parser.add_argument("--best", action="store_true", help="take the checkpoint with the highest mean return")
-    parser.add_argument("--video", metavar="FILE", type=options.path, help="film the first episode, as .mp4 or .gif")
+    filmed = "film the first episode, or all skills side by side, as .mp4 or .gif"
+    parser.add_argument("--video", metavar="FILE", type=options.path, help=filmed)
+    parser.add_argument("--skill", metavar="Z", help="follow one skill: its index, or a vector such as -1,0")
+    parser.add_argument("--paths", metavar="FILE", type=options.path, help="draw the robot's path for each skill")
     parser.add_argument("--window", action="store_true", help="show the episodes in a window")
-    parser.add_argument("--episodes", type=options.whole_number(1), default=3)
+    parser.add_argument("--episodes", type=options.whole_number(1), default=3, help="with --paths, of each skill")
     parser.add_argument("--seed", type=options.whole_number(0), default=0)
 
 
 class Watched(ProxyEnv):
     def __init__(self, env: Any, video: Path | None, window: bool) -> None:
         super().__init__(env)
-        self._stride = max(1, round(frames_per_second(env) / MAX_FPS))
+        self._stride = filming_stride(frames_per_second(env))
         self._video = video and VideoWriter(video, frames_per_second(env) / self._stride)
         self._in_window = window
         self._steps = 0
@@ -58,16 +64,42 @@ def run(given: argparse.Namespace) -> int:
         env, policy, horizon = batch.get_env(0), trainer.policy(), batch.horizon
     if isinstance(env, V5Env) and env.camera_id is None and mujoco.mj_name2id(env.model, CAMERA, "track") >= 0:
         env.camera_name = env.camera_name or "track"  # Gymnasium's view stays behind.
-    seed_env(env, given.seed)
     np.random.seed(given.seed % 2**32)
-    returns = []
-    with Watched(env, given.video, given.window) as watched:
+    if hasattr(trainer, "with_skills"):
+        _play_skills(skills.Showcase(env, trainer.with_skills, policy, [], horizon, given.seed), trainer.task, given)
+    elif given.skill is None and given.paths is None:
+        _play(env, policy, horizon, given)
+    else:
+        option = "--skill" if given.paths is None else "--paths"
+        raise ValueError(f"{option} needs a run with skills, such as one of --algo metra, and {given.dir} has none")
+    return 0
+
+
+def _play_skills(showcase: skills.Showcase, task: str, given: argparse.Namespace) -> None:
+    env = showcase.with_skills(copy.deepcopy(showcase.env))
+    skill = None if given.skill is None else skills.chosen(env.skill_space, given.skill)
+    showcase = showcase._replace(skills=[skill] if skill else skills.spread(env.skill_space))
+    if given.paths and not has_ground_position(env):
+        raise ValueError(f"--paths needs a MuJoCo robot that moves over the ground, and {task} has none: try --video")
+    if given.paths:
+        showcase.draw_paths(given.paths, given.episodes, runs.short_name(task))
+    if given.video and not skill:
+        showcase.film(given.video)
+    if skill or given.window or not (given.paths or given.video):
+        following = skills.Following(env, skill.z if skill else "random")
+        _play(following, showcase.policy, showcase.horizon, given, is_filmed=bool(skill))
+
+
+def _play(env: AnyEnv, policy: Policy, horizon: int | None, given: argparse.Namespace, is_filmed: bool = True) -> None:
+    seed_env(env, given.seed)
+    video, returns = given.video if is_filmed else None, []
+    with Watched(env, video, given.window) as watched:
         for episode in range(given.episodes):
             path = rollout(watched, policy, horizon)
             watched.finish_video()
             returns.append(path["env_infos"].get("raw_reward", path["rewards"]).sum())
-            print(f"episode {episode + 1}: return {returns[-1]:.1f} in {len(path['rewards'])} steps")
+            skill = f", skill {skills.labelled(env.z).label}" if isinstance(env, skills.Following) else ""
+            print(f"episode {episode + 1}{skill}: return {returns[-1]:.1f} in {len(path['rewards'])} steps")
     print(f"mean return: {np.mean(returns):.1f}")
-    if given.video:
-        print(f"Wrote {given.video}")
-    return 0
+    if video:
+        print(f"Wrote {video}")

@@ -11,6 +11,12 @@ from rlframe.core.extras import require
 FORMATS = (".mp4", ".gif")
 DEFAULT_FPS = 30
 MAX_GIF_FPS = 50  # Browsers slow down faster ones.
+FILMING_FPS = 50
+
+
+def filming_stride(steps_per_second: float) -> int:
+    """The steps between frames. A fast simulation is filmed at every second or third step."""
+    return max(1, round(steps_per_second / FILMING_FPS))
 
 
 class VideoWriter:

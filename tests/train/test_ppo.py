@@ -226,3 +226,17 @@ def test_the_advice_for_a_run_that_its_budget_has_ended_works(capsys):
     assert "give more --steps and another --dir" in capsys.readouterr().out
     assert main([*words, "--steps", "256", "--dir", "long"]) == 0
     assert "after iteration 2 and 256 steps" in capsys.readouterr().out
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("task", ["hopper", "gym:CartPole-v1"])
+def test_the_default_dtype_of_pytorch_changes_no_result(task):
+    import torch
+
+    usual = trained(task, settings={**SMALL, "budget": 256})
+    torch.set_default_dtype(torch.float64)
+    try:
+        wide = trained(task, settings={**SMALL, "budget": 256})
+    finally:
+        torch.set_default_dtype(torch.float32)
+    torch.testing.assert_close(wide.actor.state_dict(), usual.actor.state_dict(), rtol=0, atol=0)
