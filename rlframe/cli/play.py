@@ -14,6 +14,7 @@ from rlframe.core.aliases import AnyEnv
 from rlframe.env.base import Step, seed_env
 from rlframe.env.protocols import Policy
 from rlframe.env.proxy import ProxyEnv
+from rlframe.rendering.paths import PathsFigure
 from rlframe.rendering.video import VideoWriter, filming_stride
 from rlframe.sampling.rollout import rollout
 from rlframe.tasks.v5 import V5Env
@@ -81,10 +82,11 @@ def _play_skills(showcase: skills.Showcase, task: str, given: argparse.Namespace
     showcase = showcase._replace(skills=[skill] if skill else skills.spread(env.skill_space))
     if given.paths and not has_ground_position(env):
         raise ValueError(f"--paths needs a MuJoCo robot that moves over the ground, and {task} has none: try --video")
-    if given.paths:
-        showcase.draw_paths(given.paths, given.episodes, runs.short_name(task))
+    figure = given.paths and PathsFigure(given.paths)
     if given.video and not skill:
         showcase.film(given.video)
+    if figure:
+        showcase.draw_paths(figure, given.episodes, runs.short_name(task))
     if skill or given.window or not (given.paths or given.video):
         following = skills.Following(env, skill.z if skill else "random")
         _play(following, showcase.policy, showcase.horizon, given, is_filmed=bool(skill))

@@ -3,11 +3,14 @@
 import colorsys
 import contextlib
 import copy
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import mujoco
 import numpy as np
+from tqdm import tqdm
 
 from rlframe.adapters.five_values import frames_per_second
 from rlframe.batch import EnvBatcher
@@ -85,27 +88,29 @@ class Showcase(NamedTuple):
     horizon: int | None
     seed: int
 
-    def draw_paths(self, path: Path, episodes: int, task: str) -> None:
-        figure = PathsFigure(path)
+    def draw_paths(self, figure: PathsFigure, episodes: int, task: str) -> None:
         with self._batch(episodes) as batch:
             paths = ground_paths(batch, self.policy)
         groups = [paths[start : start + episodes] for start in range(0, len(paths), episodes)]
         labels, dt = [skill.label for skill in self.skills], 1 / frames_per_second(self.env)
-        atomic.write_bytes(path, figure.draw(groups, labels, self._colours(), task, dt))
+        atomic.write_bytes(figure.path, figure.draw(groups, labels, self._colours(), task, dt))
         for label, group in zip(labels, groups, strict=True):
             x, y = np.mean([own[-1] for own in group], axis=0)
             print(f"skill {label}: ends at x = {x:z.1f} m, y = {y:z.1f} m")
-        print(f"Wrote {path}")
+        print(f"Wrote {figure.path}")
 
     def film(self, path: Path) -> None:
         """One episode of each skill. A tile whose episode has ended stands still, and is dimmed."""
         stride, steps = filming_stride(frames_per_second(self.env)), 0
         video = VideoWriter(path, frames_per_second(self.env) / stride)
         grid = Grid([f"skill {skill.label}" for skill in self.skills], self._colours())
-        takes_size = attributes.holder(self.env, "model") is not None  # Only MuJoCo draws at any size.
-        size = {"width": grid.width, "height": grid.height} if takes_size else {}
+        size = {}
+        if isinstance(model := getattr(attributes.holder(self.env, "model"), "model", None), mujoco.MjModel):
+            size = {"width": grid.width, "height": grid.height}  # Other envs draw at their own.
+            model.vis.quality.shadowsize = 0  # Without a GPU, shadows take three quarters of a tile's time.
         act, shown = policies.batch_actor(self.policy, len(self.skills)), np.ones(len(self.skills), bool)
-        with self._batch(1) as batch, contextlib.closing(video):
+        bar = tqdm(desc="Filming", total=self.horizon, unit="step", leave=False, disable=not sys.stderr.isatty())
+        with self._batch(1) as batch, contextlib.closing(video), bar:
             observations = batch.reset()
             policies.reset_policy(self.policy)
             while shown.any():
@@ -117,6 +122,7 @@ class Showcase(NamedTuple):
                     video.add(grid.image)
                     shown = ~dones
                 steps += 1
+                bar.update()
         print(f"Wrote {path}")
 
     @contextlib.contextmanager

@@ -20,7 +20,7 @@ class PathsFigure:
 
     def __init__(self, path: Path) -> None:
         self.figure = require("matplotlib.figure", "plot").Figure(figsize=(6.4, 4.8), layout="constrained")
-        self.format = path.suffix.lstrip(".").lower() or "png"
+        self.path, self.format = path, path.suffix.lstrip(".").lower() or "png"
         if self.format not in self.figure.canvas.get_supported_filetypes():
             raise ValueError(f"A figure's name must end in a format such as .png, .pdf or .svg, got {path.name}")
 
