@@ -47,6 +47,7 @@ from rlframe.testing.check_resume import check_resume
 from rlframe.testing.differences import ResumeCheckError
 from rlframe.train.policy import LinearPolicy
 from rlframe.train.random_search import RandomSearch
+from rlframe.train.sac_settings import SACSettings
 from rlframe.train.settings import PPOSettings, SearchSettings
 from rlframe.wrappers.action_delay import ActionDelay
 from rlframe.wrappers.action_repeat import ActionRepeat

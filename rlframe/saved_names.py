@@ -66,10 +66,19 @@ SAVED = (
 )
 _BY_NAME = {definition.__name__: definition for definition in SAVED}
 
-NEED_TORCH = ("PPO", "NeuralPolicy")
+NEED_TORCH = {
+    **dict.fromkeys(("PPO", "NeuralPolicy"), "rlframe.train.ppo"),
+    **dict.fromkeys(("MLP", "SquashedGaussianPolicy", "one_thread"), "rlframe.train.networks"),
+    "SAC": "rlframe.train.sac",
+    "SkillSAC": "rlframe.train.skill_sac",
+    "DIAYN": "rlframe.train.diayn",
+    "METRA": "rlframe.train.metra",
+}
+"""The public names whose modules import PyTorch, and so are imported only on first use."""
 
 names.publish("rlframe", SAVED)
-names.publish_unloaded("rlframe", "rlframe.train.ppo", NEED_TORCH)
+for _name, _module in NEED_TORCH.items():
+    names.publish_unloaded("rlframe", _module, [_name])
 
 
 def find(name: str) -> object:
@@ -80,7 +89,7 @@ def find(name: str) -> object:
         return to_sb3.adapter_class()
     if name in NEED_TORCH:
         require("torch", "torch")
-        return getattr(importlib.import_module("rlframe.train.ppo"), name)
+        return getattr(importlib.import_module(NEED_TORCH[name]), name)
     if name not in _BY_NAME:
         return legacy.former_module(name)
     return _BY_NAME[name]
