@@ -45,10 +45,12 @@ from rlframe.tasks.rllab.walker2d import Walker2DEnv
 from rlframe.testing.check_env import EnvCheckError, check_env
 from rlframe.testing.check_resume import check_resume
 from rlframe.testing.differences import ResumeCheckError
+from rlframe.train.coverage import coverage, ground_paths, has_ground_position
 from rlframe.train.policy import LinearPolicy
 from rlframe.train.random_search import RandomSearch
-from rlframe.train.sac_settings import SACSettings
-from rlframe.train.settings import PPOSettings, SearchSettings
+from rlframe.train.runs import Trainer
+from rlframe.train.sac_settings import DIAYNSettings, METRASettings, SACSettings, SkillSettings
+from rlframe.train.settings import PPOSettings, SearchSettings, Settings
 from rlframe.wrappers.action_delay import ActionDelay
 from rlframe.wrappers.action_repeat import ActionRepeat
 from rlframe.wrappers.frame_stack import FrameStack
@@ -79,6 +81,7 @@ __all__ = [
     "Checkpointer",
     "ContinuousSkillEnv",
     "ControlSuiteEnv",
+    "DIAYNSettings",
     "Dict",
     "Discrete",
     "Env",
@@ -95,6 +98,7 @@ __all__ = [
     "InvertedDoublePendulumEnv",
     "LinearPolicy",
     "Log",
+    "METRASettings",
     "Maze",
     "MemberError",
     "MemberRng",
@@ -120,13 +124,16 @@ __all__ = [
     "RewardWrapper",
     "RunningMeanVar",
     "RunningNormalize",
+    "SACSettings",
     "Sampler",
     "SaveError",
     "SearchSettings",
     "Serializable",
+    "Settings",
     "SimpleHumanoidEnv",
     "SimpleReplayBuffer",
     "SkillEnv",
+    "SkillSettings",
     "Space",
     "StackedBox",
     "Step",
@@ -135,11 +142,15 @@ __all__ = [
     "SwimmerMazeEnv",
     "TimeLimit",
     "ToTorch",
+    "Trainer",
     "Walker2DEnv",
     "Wrapper",
     "check_env",
     "check_resume",
+    "coverage",
     "create_env",
+    "ground_paths",
+    "has_ground_position",
     "learn_sb3",
     "load",
     "make",
@@ -159,12 +170,23 @@ __all__ = [
 
 
 if TYPE_CHECKING:  # These import PyTorch, and so only on first use.
+    from rlframe.train.diayn import DIAYN as DIAYN
+    from rlframe.train.metra import METRA as METRA
+    from rlframe.train.networks import MLP as MLP
+    from rlframe.train.networks import SquashedGaussianPolicy as SquashedGaussianPolicy
+    from rlframe.train.networks import one_thread as one_thread
     from rlframe.train.ppo import PPO as PPO
     from rlframe.train.ppo import NeuralPolicy as NeuralPolicy
+    from rlframe.train.sac import SAC as SAC
+    from rlframe.train.sac import Minibatch as Minibatch
+    from rlframe.train.skill_sac import SkillSAC as SkillSAC
 else:  # A type checker would take any name for one of ours.
 
     def __getattr__(name: str) -> object:
         return saved_names.find(name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *saved_names.NEED_TORCH]
 
 
 names.publish(__name__, filter(callable, map(globals().get, __all__)))

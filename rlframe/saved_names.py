@@ -69,7 +69,7 @@ _BY_NAME = {definition.__name__: definition for definition in SAVED}
 NEED_TORCH = {
     **dict.fromkeys(("PPO", "NeuralPolicy"), "rlframe.train.ppo"),
     **dict.fromkeys(("MLP", "SquashedGaussianPolicy", "one_thread"), "rlframe.train.networks"),
-    "SAC": "rlframe.train.sac",
+    **dict.fromkeys(("SAC", "Minibatch"), "rlframe.train.sac"),
     "SkillSAC": "rlframe.train.skill_sac",
     "DIAYN": "rlframe.train.diayn",
     "METRA": "rlframe.train.metra",

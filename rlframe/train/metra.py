@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from rlframe import ContinuousSkillEnv, Env, METRASettings, Minibatch, SkillSAC
+from rlframe.typing import BackendName
 
 
 class METRA(SkillSAC):
@@ -33,7 +34,7 @@ class METRA(SkillSAC):
         *,
         env_kwargs: Mapping[str, object] | None = None,
         settings: Mapping[str, object] | None = None,
-        backend: str = "auto",
+        backend: BackendName = "auto",
         workers: int | None = None,
     ) -> None:
         super().__init__(task, seed, env_kwargs=env_kwargs, settings=settings, backend=backend, workers=workers)

@@ -17,7 +17,6 @@ from torch import Tensor, nn
 
 from rlframe import (
     MLP,
-    Batch,
     EnvBatcher,
     RunningMeanVar,
     SACSettings,
@@ -25,9 +24,11 @@ from rlframe import (
     Serializable,
     SimpleReplayBuffer,
     SquashedGaussianPolicy,
+    Wrapper,
     make,
     one_thread,
 )
+from rlframe.typing import BackendName
 
 EPISODES_IN_MEAN = 100
 FALLBACK_TIME_LIMIT = 500  # For a task that has none.
@@ -76,16 +77,23 @@ class SAC(Serializable):
         *,
         env_kwargs: Mapping[str, object] | None = None,
         settings: Mapping[str, object] | None = None,
-        backend: str = "auto",
+        backend: BackendName = "auto",
         workers: int | None = None,
     ) -> None:
         self.task, self.seed, self.env_kwargs = task, seed, dict(env_kwargs or {})
         self.settings = chosen = self.settings_class.for_task(task, settings)
         env_seed, pool_seed, torch_seed = np.random.default_rng(seed).integers(2**63, size=3).tolist()
         self.generator = torch.Generator().manual_seed(torch_seed)
-        batch = make(task, chosen.members, seed=env_seed, env_kwargs=env_kwargs, backend=backend, workers=workers)
-        batch.auto_reset, batch.max_path_length = True, batch.horizon or FALLBACK_TIME_LIMIT
-        self.training_batch = batch
+        self.training_batch = batch = make(
+            task,
+            chosen.members,
+            seed=env_seed,
+            env_kwargs=env_kwargs,
+            auto_reset=True,
+            backend=backend,
+            workers=workers,
+        )
+        batch.max_path_length = batch.horizon or FALLBACK_TIME_LIMIT
         self.env = self.wrap(batch)
         self.spec = self.env.spec
         width, action_width = self.spec.observation_space.flat_dim, self.spec.action_space.flat_dim
@@ -129,7 +137,7 @@ class SAC(Serializable):
         """Close the envs, and end any workers. The trainer can still be saved."""
         self.env.close()
 
-    def wrap(self, batch: EnvBatcher) -> Batch:
+    def wrap(self, batch: EnvBatcher) -> EnvBatcher | Wrapper:
         """Return `batch` in the wrappers that the policy acts through. Here there are none."""
         return batch
 
@@ -158,6 +166,7 @@ class SAC(Serializable):
             )
         more = self.statistics()
         returns = self.sampler.episode_returns[-EPISODES_IN_MEAN:] or [math.nan]
+        lengths = self.sampler.episode_lengths[-EPISODES_IN_MEAN:]
         self.seconds += time.perf_counter() - started
         self.progress.append(
             {
@@ -165,7 +174,7 @@ class SAC(Serializable):
                 "env_steps": self.env_steps,
                 "mean_return": float(np.mean(returns)),
                 "std_return": float(np.std(returns)),
-                "mean_length": float(np.mean(self.sampler.episode_lengths[-EPISODES_IN_MEAN:] or [math.nan])),
+                "mean_length": float(np.mean(lengths)) if lengths else math.nan,
                 "seconds": round(self.seconds, 2),
                 **more,
             }

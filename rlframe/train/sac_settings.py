@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import numbers
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, TypeAlias
 
 from rlframe.core.checks import count
@@ -68,10 +68,10 @@ class SACSettings(Settings):
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {}
 
 
-def _features(name: str, value: Feature | Sequence[Feature] | None) -> tuple[Feature, ...] | None:
+def _features(name: str, value: Feature | Iterable[Feature] | None) -> tuple[Feature, ...] | None:
     if value is None:
         return None
-    parts = tuple(value) if isinstance(value, list | tuple | range) else (value,)
+    parts = (value,) if isinstance(value, str) or not isinstance(value, Iterable) else tuple(value)
     if not parts or any(isinstance(part, bool) or not isinstance(part, numbers.Integral | str) for part in parts):
         raise ValueError(f'{name} must list indices, ranges such as "0:2" or keys of the observation, got {value!r}')
     return tuple(part if isinstance(part, str) else int(part) for part in parts)

@@ -3,7 +3,6 @@
 This file uses only rlframe's public names, so you can copy it and change it.
 """
 
-import contextlib
 import math
 from collections.abc import Mapping
 from typing import ClassVar
@@ -15,15 +14,19 @@ from torch import Tensor
 from rlframe import (
     MLP,
     SAC,
-    Batch,
+    ContinuousSkillEnv,
+    Env,
     EnvBatcher,
     Minibatch,
+    SkillEnv,
     SkillSettings,
+    Wrapper,
     coverage,
     ground_paths,
     has_ground_position,
     make,
 )
+from rlframe.typing import BackendName
 
 COVERAGE_EPISODES = 48  # As in METRA's paper.
 
@@ -50,7 +53,7 @@ class SkillSAC(SAC):
         *,
         env_kwargs: Mapping[str, object] | None = None,
         settings: Mapping[str, object] | None = None,
-        backend: str = "auto",
+        backend: BackendName = "auto",
         workers: int | None = None,
     ) -> None:
         super().__init__(task, seed, env_kwargs=env_kwargs, settings=settings, backend=backend, workers=workers)
@@ -65,7 +68,7 @@ class SkillSAC(SAC):
             limit = self.training_batch.horizon
             self.coverage_batch = make(task, COVERAGE_EPISODES, seed=seed, max_path_length=limit, env_kwargs=env_kwargs)
 
-    def with_skills(self, env):
+    def with_skills(self, env: Env) -> SkillEnv | ContinuousSkillEnv:
         """Return one env or a batch of the task in the wrapper that appends a random skill to its observations."""
         raise NotImplementedError
 
@@ -77,8 +80,8 @@ class SkillSAC(SAC):
         """Return the reward of each transition for following its skill."""
         raise NotImplementedError
 
-    def wrap(self, batch: EnvBatcher) -> Batch:
-        batch.max_path_length = min(batch.horizon, self.settings.episode_steps)
+    def wrap(self, batch: EnvBatcher) -> Wrapper:
+        batch.max_path_length = min(batch.horizon or math.inf, self.settings.episode_steps)
         return self.with_skills(batch)
 
     def encode(self, inputs: Tensor) -> Tensor:
@@ -101,5 +104,11 @@ class SkillSAC(SAC):
         row = {**super().statistics(), "skill_reward": self.skill_reward}
         if self.coverage_batch is not None:
             is_due = (self.iteration + 1) % self.settings.coverage_every == 0 or self.out_of_budget
-            row["coverage"] = coverage(ground_paths(self.with_skills(self.coverage_batch), self.actor)) if is_due else math.nan
+            paths = ground_paths(self.with_skills(self.coverage_batch), self.actor) if is_due else None
+            row["coverage"] = coverage(paths) if paths else math.nan
         return row
+
+    def close(self) -> None:
+        super().close()
+        if self.coverage_batch is not None:
+            self.coverage_batch.close()
