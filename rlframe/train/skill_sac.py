@@ -81,7 +81,7 @@ class SkillSAC(SAC):
         raise NotImplementedError
 
     def wrap(self, batch: EnvBatcher) -> Wrapper:
-        batch.max_path_length = min(batch.horizon or math.inf, self.settings.episode_steps)
+        batch.max_path_length = min(batch.horizon or self.settings.episode_steps, self.settings.episode_steps)
         return self.with_skills(batch)
 
     def encode(self, inputs: Tensor) -> Tensor:

@@ -1,0 +1,263 @@
+import ast
+import functools
+import math
+import pickle
+
+import numpy as np
+import pytest
+from support import ROOT
+
+import rlframe as rl
+from rlframe import saved_names
+
+SMALL = {"members": 4, "rollout_steps": 16, "updates": 4, "minibatch": 32, "hidden": 8, "random_steps": 64}
+TRAINERS = ["SAC", "DIAYN", "METRA"]
+
+
+class Wage(rl.Env):
+    """Pays 1 at each of five steps. It ends by itself only if it `ends`."""
+
+    observation_space = rl.Dict({"kind": rl.Discrete(2), "zero": rl.Box(-1, 1, (2, 2))})
+
+    def __init__(self, ends=True, low=(2.0, -1.0), high=(6.0, 0.0), wage=1.0, reading=0.0):
+        super().__init__()
+        self.action_space = rl.Box(np.array(low), np.array(high))
+        self.ends, self.wage, self.reading, self.horizon = ends, wage, reading, None if ends else 5
+
+    def reset(self):
+        self.left = 5
+        return {"kind": 1, "zero": np.zeros((2, 2))}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.left -= 1
+        return rl.Step({"kind": 1, "zero": np.full((2, 2), self.reading)}, self.wage, self.ends and not self.left)
+
+
+def trained(name, task, **keywords):
+    trainer = getattr(rl, name)(task, **keywords)
+    while not trainer.out_of_budget:
+        trainer.iterate()
+    return trainer
+
+
+def started(name, **settings):
+    """A trainer whose targets lag its critics, and a minibatch in which some episodes end."""
+    trainer = trained(name, "Hopper-v5", settings={**SMALL, "budget": 320, "learning_rate": 0.02, **settings})
+    batch = trainer.minibatch()
+    return trainer, batch._replace(discounts=batch.discounts * (batch.rewards > batch.rewards.median()))
+
+
+def by_hand(network, rows, copy=()):
+    """What an MLP with one hidden layer computes, in float64."""
+    w0, b0, w1, b1 = (weights.detach().numpy().astype(float)[copy] for weights in network.parameters())
+    hidden = np.asarray(rows, float) @ w0 + b0
+    if network.layer_norm:
+        hidden = (hidden - hidden.mean(1, keepdims=True)) / np.sqrt(hidden.var(1, keepdims=True) + 1e-5)
+    return np.maximum(hidden, 0) @ w1 + b1
+
+
+def next_draw(trainer, inputs):
+    """The choices that the trainer will draw next, and their log-densities by PyTorch's own distributions."""
+    import torch
+    from torch import distributions
+
+    mean, spread = np.split(by_hand(trainer.actor.network, inputs), 2, axis=1)
+    std = np.exp(-5 + 7 / (1 + np.exp(-spread)))
+    noise = torch.randn(mean.shape, generator=torch.Generator().set_state(trainer.generator.get_state())).numpy()
+    choices = np.tanh(mean + std * noise)
+    normal = distributions.Normal(torch.tensor(mean), torch.tensor(std))
+    squashed = distributions.TransformedDistribution(normal, distributions.TanhTransform())
+    return choices, squashed.log_prob(torch.tensor(choices)).sum(1).numpy()
+
+
+def values(critics, inputs, choices):
+    return np.array([by_hand(critics, np.hstack([inputs, choices]), copy)[:, 0] for copy in range(2)])
+
+
+@pytest.mark.parametrize("file", ["sac", "skill_sac", "diayn", "metra"])
+def test_the_files_use_only_public_names_and_have_no_saving_code(file):
+    source = (ROOT / f"rlframe/train/{file}.py").read_text()
+    ours = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom) and "rlf" in node.module]
+    assert {node.module for node in ours} <= {"rlframe", "rlframe.typing"}
+    assert {alias.name for node in ours for alias in node.names} <= {
+        *rl.__all__,
+        *rl.typing.__all__,
+        *saved_names.NEED_TORCH,
+    }
+    assert not any(word in source for word in ("__getstate__", "__reduce", "state_dict"))
+
+
+def test_dir_lists_every_trainer():
+    assert {"PPO", "RandomSearch", *TRAINERS} <= set(dir(rl))
+
+
+@pytest.mark.heavy
+def test_the_critics_loss_is_the_soft_bellman_error():
+    sac, batch = started("SAC", critics=2, reward_scale=0.3)
+    choices, logs = next_draw(sac, batch.next_inputs)
+    soft = values(sac.target_critics, batch.next_inputs, choices).min(0) - sac.statistics()["entropy_weight"] * logs
+    targets = 0.3 * batch.rewards.numpy() + batch.discounts.numpy() * soft
+    expected = np.mean((values(sac.critics, batch.inputs, batch.choices) - targets) ** 2)
+    assert sac.critic_loss(batch).item() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.heavy
+def test_the_actors_loss_and_the_pull_on_the_entropys_weight():
+    sac, batch = started("SAC", critics=2, target_entropy=-0.5)
+    choices, logs = next_draw(sac, batch.inputs)
+    weight, surplus = sac.statistics()["entropy_weight"], -logs.mean() + 0.5 * 3
+    expected = np.mean(weight * logs - values(sac.critics, batch.inputs, choices).min(0)) + math.log(weight) * surplus
+    loss = sac.actor_loss(batch.inputs)
+    assert loss.item() == pytest.approx(expected, rel=1e-4)
+    sac.descend("actor", loss)
+    assert sac.log_entropy_weight.grad.item() == pytest.approx(surplus, rel=1e-4)
+
+
+@pytest.mark.heavy
+def test_diayns_reward_is_the_log_of_posterior_over_prior():
+    diayn, batch = started("DIAYN", skills=3, features=["2:4", -1])
+    odds = np.exp(by_hand(diayn.encoder, batch.next_inputs[:, [2, 3, 10]]))
+    posterior = (odds / odds.sum(1, keepdims=True))[range(len(odds)), batch.inputs[:, 11:].argmax(1)]
+    np.testing.assert_allclose(diayn.skill_rewards(batch).detach(), np.log(3 * posterior), atol=1e-5)
+    assert diayn.encoder_loss(batch).item() == pytest.approx(-np.log(posterior).mean(), rel=1e-4)
+
+
+@pytest.mark.heavy
+def test_metras_reward_and_lagrangian():
+    metra, batch = started("METRA", skill_dim=3, slack=0.1)
+    metra.encoder.weight1.data *= 1 / metra.moves(batch).detach().square().mean(1).median().sqrt()
+    moves = by_hand(metra.encoder, batch.next_inputs[:, :11]) - by_hand(metra.encoder, batch.inputs[:, :11])
+    skills = batch.inputs[:, 11:].numpy()
+    np.testing.assert_allclose(np.linalg.norm(skills, axis=1), 1, rtol=1e-6)
+    rewards, room = (moves * skills).sum(1), np.minimum(0.1, 1 - (moves**2).mean(1)).mean()
+    np.testing.assert_allclose(metra.skill_rewards(batch).detach(), rewards, atol=1e-4)
+    logarithm, loss = metra.log_multiplier.item(), metra.encoder_loss(batch)
+    assert loss.item() == pytest.approx(-rewards.mean() - math.exp(logarithm) * room + logarithm * room, rel=1e-4)
+    metra.descend("encoder", loss)
+    assert metra.log_multiplier.grad.item() == pytest.approx(room, rel=1e-4)
+    assert room < 0
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(("ends", "discounts"), [(False, {0.25, 0.5}), (True, {0.25, 0})])
+def test_a_time_limit_does_not_end_what_a_state_is_worth(ends, discounts):
+    settings = {**SMALL, "rollout_steps": 20, "budget": 80, "gamma": 0.5, "n_step": 2, "minibatch": 200}
+    sac = trained("SAC", f"{__name__}:Wage", settings=settings, env_kwargs={"ends": ends, "wage": 7.0})
+    batch = sac.minibatch()
+    assert set(batch.discounts.tolist()) == discounts
+    assert set(batch.rewards.numpy().astype(float).round(3)) == {1, 1.5}
+    assert -1 <= batch.choices.min() < -0.8 < 0.8 < batch.choices.max() <= 1
+    assert (sac.progress[-1]["mean_return"], sac.progress[-1]["mean_length"], sac.env_steps) == (35, 5, 80)
+    with pytest.raises(RuntimeError, match="80 steps is used up"):
+        sac.iterate()
+
+
+@pytest.mark.heavy
+def test_sac_learns_to_balance_a_pole():
+    settings = {"budget": 10_000, "hidden": [64, 64], "minibatch": 128, "random_steps": 1000, "learning_rate": 3e-3}
+    policy = trained("SAC", "InvertedPendulum-v5", settings=settings).policy()
+    paths = rl.make("InvertedPendulum-v5", 4, seed=0).rollout(policy, 200)
+    assert [len(path["rewards"]) for path in paths] == [200] * 4
+
+
+class Dot(rl.Env):
+    """Moves on a plane, and observes noise too."""
+
+    observation_space = rl.Dict(noise=rl.Box(-np.inf, np.inf, (2,)), place=rl.Box(-np.inf, np.inf, (2,)))
+    action_space, horizon = rl.Box(-1, 1, (2,)), 10
+
+    def reset(self):
+        self.place = np.zeros(2)
+        return self.step(0).observation
+
+    def step(self, action):
+        self.place = self.place + action
+        return rl.Step({"noise": self.rng.normal(size=2), "place": self.place}, 0.0, False)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("name", "more", "skills", "apart"),
+    [("DIAYN", {"skills": 4}, [0, 1, 2, 3], 3), ("METRA", {}, [[1, 0], [0, 1], [-1, 0], [0, -1]], 9)],
+)
+def test_skills_lead_apart(name, more, skills, apart):
+    settings = {"budget": 6400, "members": 16, "rollout_steps": 20, "updates": 60, "random_steps": 0, "n_step": 1}
+    settings |= {"hidden": [32, 32], "minibatch": 128, "learning_rate": 4e-3, "features": "place", **more}
+    trainer = trained(name, f"{__name__}:Dot", settings=settings)
+    env = trainer.with_skills(rl.make(f"{__name__}:Dot", 4, seed=1))
+    observations = env.reset(skill=skills)
+    for _ in range(9):
+        observations = env.step(trainer.policy().get_actions(observations)[0]).observation
+    ends = observations[:, 2:4]
+    assert min(np.linalg.norm(ends[i] - ends[j]) for i in range(4) for j in range(i)) > apart
+    assert "coverage" not in trainer.progress[-1]
+
+
+@pytest.mark.heavy
+def test_measuring_coverage_does_not_change_the_run():
+    settings = {**SMALL, "budget": 320, "episode_steps": 10}
+    often, rarely = (trained("METRA", "ant", settings={**settings, "coverage_every": n}) for n in (2, 9))
+    assert [math.isnan(row["coverage"]) for row in often.progress] == [True, False, True, False, False]
+    assert often.progress[-1]["mean_length"] <= 10
+    assert {**often.progress[-1], "seconds": 0} == {**rarely.progress[-1], "seconds": 0}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", TRAINERS)
+def test_they_pass_check_resume_and_leave_the_process_alone(name):
+    import torch
+
+    def process():
+        return torch.get_rng_state().tolist(), pickle.dumps(np.random.get_state()), torch.get_num_threads()
+
+    settings = {**SMALL, "buffer_size": 100} | ({} if name == "SAC" else {"coverage_every": 2, "episode_steps": 9})
+    before, make = process(), functools.partial(getattr(rl, name), "hopper", settings=settings)
+    make().iterate()
+    assert before == process()
+    rl.check_resume(make, getattr(rl, name).iterate, ignore=["seconds"])
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", TRAINERS)
+def test_pytorchs_default_type_changes_nothing(name):
+    import torch
+
+    usual = trained(name, f"{__name__}:Dot", settings={**SMALL, "budget": 200})
+    torch.set_default_dtype(torch.float64)
+    try:
+        other = trained(name, f"{__name__}:Dot", settings={**SMALL, "budget": 200})
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert other.actor.network.weight0.equal(usual.actor.network.weight0)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("task", "keywords", "error", "message"),
+    [
+        ("gym:CartPole-v1", {}, ValueError, r"continuous actions, got Discrete\(2\).*use PPO"),
+        (f"{__name__}:Wage", {"env_kwargs": {"high": (6, np.inf)}}, ValueError, "finite range"),
+        (f"{__name__}:Wage", {"env_kwargs": {"wage": np.nan}}, ValueError, "reward.* finite"),
+        (f"{__name__}:Wage", {"env_kwargs": {"reading": np.nan}}, ValueError, "observation.* finite"),
+        ("hopper", {"settings": {**SMALL, "learning_rate": 1e30}}, FloatingPointError, "weights are not finite"),
+    ],
+)
+@pytest.mark.parametrize("name", ["SAC", "METRA"])
+def test_what_cannot_be_learnt_is_named(name, task, keywords, error, message):
+    with pytest.raises(error, match=message):
+        getattr(rl, name)(task, **{"settings": SMALL, **keywords}).iterate()
+
+
+@pytest.mark.parametrize(
+    ("features", "indices"),
+    [(None, [0, 1, 2, 3, 4, 5]), ("zero", [2, 3, 4, 5]), (["-1", "kind"], [5, 0, 1]), (0, [0]), ([":2", 4], [0, 1, 4])],
+)
+def test_features_are_indices_ranges_or_keys(features, indices):
+    assert rl.METRASettings(features=features).feature_indices(Wage.observation_space) == indices
+
+
+@pytest.mark.parametrize("features", [6, -7, "0:7", "3:3", "Zero", ["zero", 3], [], [True], 1.5])
+def test_features_that_the_observation_lacks_are_refused(features):
+    with pytest.raises(ValueError, match="features"):
+        rl.DIAYNSettings(features=features).feature_indices(Wage.observation_space)
