@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rlframe.core import annotated, trees
+from rlframe.core import trees
 from rlframe.core.checks import Array, count, optional_count
 from rlframe.core.trees import Info, Tree
 from rlframe.env import clock, paths, policies
@@ -143,7 +143,7 @@ class Sampler(Serializable):
         self.total_steps += int(active.sum())
         self._finish((dones & active).nonzero()[0])
         if restarts and dones.any():
-            self._reset_rows_of_policy(dones)
+            policies.reset_rows(self.policy, dones)
         if self.pool is not None:
             reached, extra = paths.last_observations(stored, dones, finals), self._extra(agent_info, info)
             self.pool.add_samples(previous, actions, rewards, dones, reached, info[TRUNCATED], mask=active, **extra)
@@ -152,11 +152,6 @@ class Sampler(Serializable):
         self.episode_returns += self._returns[members].tolist()
         self.episode_lengths += self._lengths[members].tolist()
         self._returns[members], self._lengths[members] = 0, 0
-
-    def _reset_rows_of_policy(self, dones: Array) -> None:
-        """rllab's convention for policies with a state per member: `reset(dones)`."""
-        if hasattr(self.policy, "reset") and "dones" in annotated.signature(self.policy.reset).parameters:
-            self.policy.reset(dones=dones)
 
     def _raw(self) -> tuple[Tree, Tree] | None:
         return self.env.unnormalized_observations() if self.store_raw and isinstance(self.env, ProxyEnv) else None
@@ -169,8 +164,16 @@ class Sampler(Serializable):
 
     def _normalizes_to(self, raw: Tree, observation: Tree) -> bool:
         normalized = self.env.apply_obs_stats(raw)
-        return np.shape(normalized) == np.shape(observation) and np.allclose(normalized, observation, atol=1e-5)
+        return _close(normalized, observation)
 
     def _extra(self, agent_info: Info, env_info: Info) -> Info:
         found = env_info | agent_info
         return {name: found[name] for name in getattr(self.pool, "extra_fields", ()) if name in found}
+
+
+def _close(a: Tree, b: Tree) -> bool:
+    if isinstance(a, dict):
+        return isinstance(b, dict) and a.keys() == b.keys() and all(_close(a[key], b[key]) for key in a)
+    if isinstance(a, tuple):
+        return isinstance(b, tuple) and len(a) == len(b) and all(map(_close, a, b))
+    return not isinstance(b, dict | tuple) and np.shape(a) == np.shape(b) and np.allclose(a, b, atol=1e-5)

@@ -56,6 +56,9 @@ class METRA(SkillSAC):
         """Return how far each transition has moved φ in its skill's direction."""
         return (self.moves(batch) * self.skills(batch.inputs)).sum(-1)
 
+    def statistics(self) -> dict[str, float]:
+        return {**super().statistics(), "multiplier": self.log_multiplier.exp().item()}
+
     def moves(self, batch: Minibatch) -> Tensor:
         """Return φ(s') - φ(s) for each transition."""
         before, after = self.encode(torch.cat([batch.inputs, batch.next_inputs])).chunk(2)

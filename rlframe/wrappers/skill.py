@@ -12,7 +12,7 @@ from rlframe.core.checks import Array, count
 from rlframe.env import rows
 from rlframe.env.base import Env
 from rlframe.env.proxy import ProxyEnv, RawObservations, batch_method
-from rlframe.spaces import Box, Discrete
+from rlframe.spaces import Box, Dict, Discrete, Product, Space
 from rlframe.wrappers.reward import RewardWrapper
 from rlframe.wrappers.wrapper import Info
 
@@ -154,8 +154,11 @@ class SkillWrapper(RewardWrapper):
 
         def apply_beside_skill(x: ArrayLike) -> Array:
             plain = self.split(x)[0]
-            shaped = plain.reshape(*plain.shape[:-1], *getattr(self._inner_space, "shape", plain.shape[-1:]))
-            return np.concatenate([apply(shaped).reshape(plain.shape), np.asarray(x)[..., -self._width :]], axis=-1)
+            if isinstance(space := self._inner_space, Dict | Product):
+                applied = space.flatten_n(apply(_unflattened(space, plain.reshape(-1, space.flat_dim))))
+            else:
+                applied = apply(plain.reshape(*plain.shape[:-1], *getattr(space, "shape", plain.shape[-1:])))
+            return np.concatenate([applied.reshape(plain.shape), np.asarray(x)[..., -self._width :]], axis=-1)
 
         return apply_beside_skill
 
@@ -316,3 +319,11 @@ class ContinuousSkillEnv(SkillWrapper):
             each = "" if self._n is None else f", or {self._n} rows of them"
             raise ValueError(f"skill must be {self.dim} finite numbers{each}, got {skill!r}")
         return np.full(shape, z, float)
+
+
+def _unflattened(space: Space, flat: Array) -> Observation:
+    """The rows `flat` in the structure of `space`, with a leading axis on every part."""
+    if not isinstance(space, Dict | Product):
+        return space.unflatten_n(flat)
+    ends = np.cumsum([part.flat_dim for part in space.components])
+    return space.join(map(_unflattened, space.components, np.split(flat, ends[:-1], axis=1)))

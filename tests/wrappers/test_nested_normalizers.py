@@ -229,3 +229,17 @@ def test_a_product_is_normalised_too_and_a_space_without_floats_is_refused(norma
         inside.observation_space = space
         with pytest.raises(TypeError, match="or a Dict or Product that has a Box of floats"):
             normalizer(inside)
+
+
+@each_normalizer
+@pytest.mark.parametrize("outer", [lambda env: env, lambda env: rl.SkillEnv(env, 3, 1)], ids=["outermost", "skills"])
+@pytest.mark.parametrize("make", [Robot, lambda: robots(auto_reset=True)], ids=["one", "batch"])
+def test_raw_observations_from_a_sampler_normalise_to_what_the_policy_saw(normalizer, outer, make):
+    env, pools = started(outer(normalizer(make()))), []
+    env.set_training_off()
+    for store_raw in (True, False):
+        pools.append(pool := rl.SimpleReplayBuffer(env.spec, 99))
+        rl.Sampler(pickled(env), lambda _: np.ones(env.nenvs or (), int), pool, store_raw=store_raw).sample(12)
+    for name in ("observations", "next_observations"):
+        raw, shown = (pool.as_arrays()[name] for pool in pools)
+        trees.map_leaves(functools.partial(np.testing.assert_allclose, atol=1e-4), env.apply_obs_stats(raw), shown)
