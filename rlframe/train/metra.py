@@ -47,9 +47,10 @@ class METRA(SkillSAC):
 
     def encoder_loss(self, batch: Minibatch) -> Tensor:
         """Return φ's Lagrangian, negated, plus the loss that raises the multiplier while steps are too long."""
-        moves = self.moves(batch)
-        room = (1 - moves.square().mean(-1)).clamp(max=self.settings.slack).mean()
-        progress = (moves * self.skills(batch.inputs)).sum(-1).mean()
+        later = self.inputs(self.pool.get(self.pool.later_indices(batch.indices))["next_observations"])
+        here, following, further = self.encode(torch.cat([batch.inputs, batch.next_inputs, later])).chunk(3)
+        room = (1 - (following - here).square().mean(-1)).clamp(max=self.settings.slack).mean()
+        progress = ((further - here) * self.skills(batch.inputs)).sum(-1).mean()
         return -progress - self.log_multiplier.detach().exp() * room + self.log_multiplier * room.detach()
 
     def skill_rewards(self, batch: Minibatch) -> Tensor:

@@ -42,6 +42,7 @@ class Minibatch(NamedTuple):
     rewards: Tensor
     next_inputs: Tensor
     discounts: Tensor  # What the next state's value counts for. It is 0 where the task has ended.
+    indices: NDArray[np.int64]  # In the replay buffer.
 
 
 class SAC(Serializable):
@@ -210,7 +211,8 @@ class SAC(Serializable):
 
     def minibatch(self) -> Minibatch:
         """Draw transitions from the replay buffer. Rewards are divided by the root of their mean square so far."""
-        drawn = self.pool.random_batch(self.settings.minibatch, n_step=self.settings.n_step, gamma=self.settings.gamma)
+        settings = self.settings
+        drawn = self.pool.random_batch(settings.minibatch, n_step=settings.n_step, gamma=settings.gamma, with_indices=True)
         size = math.sqrt(self.rewarded.var + self.rewarded.mean**2 + 1e-8)
         return Minibatch(
             self.inputs(drawn["observations"]),
@@ -218,6 +220,7 @@ class SAC(Serializable):
             torch.from_numpy(drawn["rewards"] / size),
             self.inputs(drawn["next_observations"]),
             torch.from_numpy(drawn["discounts"] * (1 - drawn["dones"])),
+            drawn["indices"],
         )
 
     def update(self, batch: Minibatch) -> None:
