@@ -47,8 +47,8 @@ from rlframe.testing.check_resume import check_resume
 from rlframe.testing.differences import ResumeCheckError
 from rlframe.train.coverage import coverage, ground_paths, has_ground_position
 from rlframe.train.policy import LinearPolicy
+from rlframe.train.protocol import Trainer
 from rlframe.train.random_search import RandomSearch
-from rlframe.train.runs import Trainer
 from rlframe.train.sac_settings import DIAYNSettings, METRASettings, SACSettings, SkillSettings
 from rlframe.train.settings import PPOSettings, SearchSettings, Settings
 from rlframe.wrappers.action_delay import ActionDelay

@@ -55,6 +55,14 @@ def test_diayn_learns_and_a_killed_run_ends_with_the_same_weights():
 
 
 @pytest.mark.heavy
+def test_ppo_trains_over_learnt_skills_and_from_scratch():
+    rl.save(rl.METRA("point", settings={"members": 2, "hidden": 8, "episode_steps": 20}), "skills")
+    lines = python(ROOT / "examples/options.py", "skills", "--dir", "goals", "--steps", 640).stdout.splitlines()
+    assert [line.split(":")[0] for line in lines if "closer" in line] == ["options", "scratch"]
+    assert all(abs(float(line.split()[2])) < 5 for line in lines if "closer" in line)
+
+
+@pytest.mark.heavy
 def test_torch_modules_and_large_tensors_are_saved():
     import torch
 

@@ -12,7 +12,8 @@ NOT_TRESPASSES = {
     *(("engine", "_space_rng"), ("engine", "_attributes")),  # What MujocoEnv, which is the engine's, inherits.
     *(("savers", "_lock"), ("suites", "_np_random"), ("physics", "_functions")),  # Of other libraries' objects.
 }
-COPYABLE = {"rlframe.train.ppo"}  # Written as a user's file would be, and imported only after all else.
+# Written as a user's file would be, and imported only after all else.
+COPYABLE = {f"rlframe.train.{name}" for name in ("ppo", "sac", "skill_sac", "diayn", "metra")}
 
 
 def layers():

@@ -12,7 +12,7 @@ from rlframe.checkpoint import atomic
 from rlframe.cli import options
 from rlframe.core.extras import require
 from rlframe.env.proxy import layers
-from rlframe.spaces import Box
+from rlframe.spaces import Box, Dict, Product
 from rlframe.train import protocol, runs
 from rlframe.wrappers.normalizer import Normalizer
 
@@ -49,7 +49,7 @@ def run(given: argparse.Namespace) -> int:
 def _normalises_observations(trainer: protocol.Trainer) -> bool:
     with contextlib.closing(protocol.training_batch(trainer).get_env(0)) as env:
         for layer in layers(env):
-            if isinstance(layer, Normalizer) and isinstance(layer.observation_space, Box):
-                ones = np.ones(layer.observation_space.shape)
-                return not np.array_equal(layer.apply_obs_stats(ones), ones)
+            if isinstance(layer, Normalizer) and isinstance(space := layer.observation_space, Box | Dict | Product):
+                probe = space.unflatten(np.ones(space.flat_dim))
+                return not np.array_equal(space.flatten(layer.apply_obs_stats(probe)), space.flatten(probe))
     return False

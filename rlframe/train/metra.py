@@ -46,7 +46,11 @@ class METRA(SkillSAC):
         return ContinuousSkillEnv(env, self.settings.skill_dim)
 
     def encoder_loss(self, batch: Minibatch) -> Tensor:
-        """Return φ's Lagrangian, negated, plus the loss that raises the multiplier while steps are too long."""
+        """Return φ's Lagrangian, negated, plus the loss that raises the multiplier while steps are too long.
+
+        The paper splits an episode's progress (φ(s_T) - φ(s_0)) · z into single steps. In one step a robot's wobble
+        drowns its progress, so this measures it from each state to a random later one of the same episode.
+        """
         later = self.inputs(self.pool.get(self.pool.later_indices(batch.indices))["next_observations"])
         here, following, further = self.encode(torch.cat([batch.inputs, batch.next_inputs, later])).chunk(3)
         room = (1 - (following - here).square().mean(-1)).clamp(max=self.settings.slack).mean()
@@ -55,12 +59,8 @@ class METRA(SkillSAC):
 
     def skill_rewards(self, batch: Minibatch) -> Tensor:
         """Return how far each transition has moved φ in its skill's direction."""
-        return (self.moves(batch) * self.skills(batch.inputs)).sum(-1)
+        here, following = self.encode(torch.cat([batch.inputs, batch.next_inputs])).chunk(2)
+        return ((following - here) * self.skills(batch.inputs)).sum(-1)
 
     def statistics(self) -> dict[str, float]:
         return {**super().statistics(), "multiplier": self.log_multiplier.exp().item()}
-
-    def moves(self, batch: Minibatch) -> Tensor:
-        """Return φ(s') - φ(s) for each transition."""
-        before, after = self.encode(torch.cat([batch.inputs, batch.next_inputs])).chunk(2)
-        return after - before

@@ -5,11 +5,10 @@ iteration depends on is an attribute.
 """
 
 import collections
-import contextlib
 import itertools
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ from rlframe import (
     RunningNormalize,
     Serializable,
     make,
+    one_thread,
 )
 
 EPISODES_IN_MEAN = 100
@@ -325,14 +325,3 @@ class PPO(Serializable):
     @explorers.setter
     def explorers(self, batch: EnvBatcher) -> None:
         self.training_batch = batch
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """PyTorch's sums depend on its number of threads, and so would a run on the machine's number of cores."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

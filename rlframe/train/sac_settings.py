@@ -49,7 +49,7 @@ class SACSettings(Settings):
     budget: int = _setting(1_000_000, count)
     members: int = _setting(16, count)
     rollout_steps: int = _setting(64, count)
-    updates: int = _setting(256, count)
+    updates: int = _setting(128, count)
     minibatch: int = _setting(256, count)
     random_steps: int = _setting(10_000, _count_from_zero)
     buffer_size: int = _setting(1_000_000, count)
@@ -59,13 +59,15 @@ class SACSettings(Settings):
     actor_delay: int = _setting(2, count)
     tau: float = _setting(0.02, _fraction)
     gamma: float = _setting(0.99, _fraction)
-    n_step: int = _setting(1, count)
+    n_step: int = _setting(3, count)
     reward_scale: float = _setting(0.1, _size)
     entropy_weight: float = _setting(0.02, _size)
     target_entropy: float = _setting(-1.0, _number)
 
     ATTRIBUTE = "sac_settings"
-    TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {}
+    TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
+        "HalfCheetah-v5": {"critics": 1, "gamma": 0.98, "n_step": 1, "updates": 256},
+    }
 
 
 def _features(name: str, value: Feature | Iterable[Feature] | None) -> tuple[Feature, ...] | None:
@@ -91,9 +93,13 @@ class SkillSettings(SACSettings):
     features: tuple[Feature, ...] | None = _setting(None, _features)
     episode_steps: int = _setting(200, count)
     coverage_every: int = _setting(50, count)
-    members: int = _setting(32, count)
-    rollout_steps: int = _setting(50, count)
-    updates: int = _setting(100, count)
+    members: int = 32
+    rollout_steps: int = 50
+    updates: int = 150
+    critics: int = 1
+    gamma: float = 0.97
+    n_step: int = 4
+    target_entropy: float = -0.3
 
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {}
 
@@ -154,7 +160,7 @@ class METRASettings(SkillSettings):
     """
 
     skill_dim: int = _setting(2, count)
-    multiplier: float = _setting(30.0, _size)
-    slack: float = _setting(1e-3, _weight)
+    multiplier: float = _setting(3.0, _size)
+    slack: float = _setting(0.2, _weight)
 
     ATTRIBUTE = "metra_settings"

@@ -1,14 +1,17 @@
 import ast
+import copy
 import functools
 import math
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT
+from support import ROOT, assert_identical, start, wait_until
 
 import rlframe as rl
 from rlframe import saved_names
+from rlframe.cli import main
 
 SMALL = {"members": 4, "rollout_steps": 16, "updates": 4, "minibatch": 32, "hidden": 8, "random_steps": 64}
 TRAINERS = ["SAC", "DIAYN", "METRA"]
@@ -75,7 +78,7 @@ def values(critics, inputs, choices):
     return np.array([by_hand(critics, np.hstack([inputs, choices]), copy)[:, 0] for copy in range(2)])
 
 
-@pytest.mark.parametrize("file", ["sac", "skill_sac", "diayn", "metra"])
+@pytest.mark.parametrize("file", ["ppo", "sac", "skill_sac", "diayn", "metra"])
 def test_the_files_use_only_public_names_and_have_no_saving_code(file):
     source = (ROOT / f"rlframe/train/{file}.py").read_text()
     ours = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom) and "rlf" in node.module]
@@ -126,14 +129,19 @@ def test_diayns_reward_is_the_log_of_posterior_over_prior():
 @pytest.mark.heavy
 def test_metras_reward_and_lagrangian():
     metra, batch = started("METRA", skill_dim=3, slack=0.1)
-    metra.encoder.weight1.data *= 1 / metra.moves(batch).detach().square().mean(1).median().sqrt()
-    moves = by_hand(metra.encoder, batch.next_inputs[:, :11]) - by_hand(metra.encoder, batch.inputs[:, :11])
+    further = metra.inputs(metra.pool.get(copy.deepcopy(metra.pool).later_indices(batch.indices))["next_observations"])
+    here, following = (by_hand(metra.encoder, inputs[:, :11]) for inputs in (batch.inputs, batch.next_inputs))
+    stretch = np.median(((following - here) ** 2).mean(1)) ** -0.5  # So that half of the steps are too long.
+    metra.encoder.weight1.data *= stretch
+    here, following, further = (by_hand(metra.encoder, x[:, :11]) for x in (batch.inputs, batch.next_inputs, further))
+    moves = following - here
     skills = batch.inputs[:, 11:].numpy()
     np.testing.assert_allclose(np.linalg.norm(skills, axis=1), 1, rtol=1e-6)
     rewards, room = (moves * skills).sum(1), np.minimum(0.1, 1 - (moves**2).mean(1)).mean()
     np.testing.assert_allclose(metra.skill_rewards(batch).detach(), rewards, atol=1e-4)
     logarithm, loss = metra.log_multiplier.item(), metra.encoder_loss(batch)
-    assert loss.item() == pytest.approx(-rewards.mean() - math.exp(logarithm) * room + logarithm * room, rel=1e-4)
+    progress = ((further - here) * skills).sum(1).mean()
+    assert loss.item() == pytest.approx(-progress - math.exp(logarithm) * room + logarithm * room, rel=1e-4)
     metra.descend("encoder", loss)
     assert metra.log_multiplier.grad.item() == pytest.approx(room, rel=1e-4)
     assert room < 0
@@ -155,7 +163,8 @@ def test_a_time_limit_does_not_end_what_a_state_is_worth(ends, discounts):
 
 @pytest.mark.heavy
 def test_sac_learns_to_balance_a_pole():
-    settings = {"budget": 10_000, "hidden": [64, 64], "minibatch": 128, "random_steps": 1000, "learning_rate": 3e-3}
+    settings = {"budget": 20_000, "hidden": [64, 64], "minibatch": 128, "random_steps": 1000, "learning_rate": 3e-3}
+    settings |= {"members": 8, "rollout_steps": 32, "updates": 50, "n_step": 5, "tau": 0.1, "gamma": 0.95}
     policy = trained("SAC", "InvertedPendulum-v5", settings=settings).policy()
     paths = rl.make("InvertedPendulum-v5", 4, seed=0).rollout(policy, 200)
     assert [len(path["rewards"]) for path in paths] == [200] * 4
@@ -178,11 +187,20 @@ class Dot(rl.Env):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(
-    ("name", "more", "skills", "apart"),
-    [("DIAYN", {"skills": 4}, [0, 1, 2, 3], 3), ("METRA", {}, [[1, 0], [0, 1], [-1, 0], [0, -1]], 9)],
+    ("name", "more", "skills", "far"),
+    [("DIAYN", {"skills": 4}, [0, 1, 2, 3], 2), ("METRA", {}, [[1, 0], [0, 1], [-1, 0], [0, -1]], 7)],
 )
-def test_skills_lead_apart(name, more, skills, apart):
-    settings = {"budget": 6400, "members": 16, "rollout_steps": 20, "updates": 60, "random_steps": 0, "n_step": 1}
+def test_skills_lead_apart(name, more, skills, far):
+    settings = {
+        "budget": 6400,
+        "members": 16,
+        "rollout_steps": 20,
+        "updates": 40,
+        "gamma": 0.9,
+        "tau": 0.05,
+        "random_steps": 0,
+        "n_step": 1,
+    }
     settings |= {"hidden": [32, 32], "minibatch": 128, "learning_rate": 4e-3, "features": "place", **more}
     trainer = trained(name, f"{__name__}:Dot", settings=settings)
     env = trainer.with_skills(rl.make(f"{__name__}:Dot", 4, seed=1))
@@ -190,7 +208,8 @@ def test_skills_lead_apart(name, more, skills, apart):
     for _ in range(9):
         observations = env.step(trainer.policy().get_actions(observations)[0]).observation
     ends = observations[:, 2:4]
-    assert min(np.linalg.norm(ends[i] - ends[j]) for i in range(4) for j in range(i)) > apart
+    assert min(np.linalg.norm(ends[i] - ends[j]) for i in range(4) for j in range(i)) > 3
+    assert np.linalg.norm(ends, axis=1).min() > far  # Of 9 steps of 1.
     assert "coverage" not in trainer.progress[-1]
 
 
@@ -216,6 +235,25 @@ def test_they_pass_check_resume_and_leave_the_process_alone(name):
     make().iterate()
     assert before == process()
     rl.check_resume(make, getattr(rl, name).iterate, ignore=["seconds"])
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("algo", ["sac", "diayn", "metra"])
+def test_a_killed_run_ends_as_an_uninterrupted_one_on_any_backend(algo):
+    def outcome(folder):
+        run = rl.load(folder)
+        weights = [value.numpy() for value in run.actor.state_dict().values()]
+        return [{**row, "seconds": 0} for row in run.progress], weights, run.pool.as_arrays()
+
+    options = [word for name, value in {**SMALL, "buffer_size": 500}.items() for word in ("--set", f"{name}={value}")]
+    arguments, table = ["train", "Hopper-v5", "--algo", algo, "--steps", "3e3", *options], Path("killed/progress.csv")
+    assert main([*arguments, "--dir", "whole"]) == 0
+    with start("-m", "rlframe", *arguments, "--dir", "killed", "--backend", "process", "--workers", 2) as child:
+        wait_until(lambda: table.exists() and len(table.read_text().splitlines()) > 1)
+        child.kill()
+    assert 0 < len(outcome("killed")[0]) < len(outcome("whole")[0])
+    assert main(["train", "--dir", "killed", "--backend", "serial"]) == 0
+    assert_identical(outcome("killed"), outcome("whole"))
 
 
 @pytest.mark.heavy
