@@ -42,7 +42,9 @@ class Goal(rlframe.ProxyEnv):
 
 @functools.cache
 def skill_run(folder):
-    return rlframe.load(folder)
+    if not hasattr(run := rlframe.load(folder), "with_skills"):
+        raise SystemExit(f"{folder} has no skills: train it with --algo metra or diayn")
+    return run
 
 
 def goals(skills, options):

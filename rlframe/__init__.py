@@ -186,7 +186,7 @@ else:  # A type checker would take any name for one of ours.
         return saved_names.find(name)
 
     def __dir__() -> list[str]:
-        return [*globals(), *saved_names.NEED_TORCH]
+        return [*globals(), *saved_names.loadable()]
 
 
 names.publish(__name__, filter(callable, map(globals().get, __all__)))

@@ -121,8 +121,8 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower()).removesuffix("env")
 
 
-def env_maker(task: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-    """What makes the env of a canonical `task`, and its arguments."""
+def env_maker(task: str, role: str = "task") -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """What makes the env of a canonical `task`, and its arguments. Errors call it by its `role`."""
     if task in NAMED:
         return NAMED[task], ()
     source, _, name = task.partition(":")
@@ -136,10 +136,12 @@ def env_maker(task: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     except Exception as error:
         if source != module_name and isinstance(error, ModuleNotFoundError) and error.name == module_name:
             file = os.path.abspath(os.path.join(folder, f"{module_name}.py"))
-            raise ValueError(f"Cannot import {source} for the task {task}: there is no file {file}") from None
-        raise ValueError(f"Cannot import {source} for the task {task}: {type(error).__name__}: {error}") from error
+            raise ValueError(f"Cannot import {source} for the {role} {task}: there is no file {file}") from None
+        raise ValueError(f"Cannot import {source} for the {role} {task}: {type(error).__name__}: {error}") from error
     if source != module_name and _is_other_file(module, os.path.join(folder, f"{module_name}.py")):
-        raise ValueError(f"Cannot import {source} for the task {task}: its name is taken by {module}. Rename the file.")
+        raise ValueError(
+            f"Cannot import {source} for the {role} {task}: its name is taken by {module}. Rename the file."
+        )
     if not callable(maker := getattr(module, name, None)):
         close = difflib.get_close_matches(name, dir(module), n=1)
         raise ValueError(f"{source} has no class {name!r}." + (f" Did you mean {close[0]}?" if close else ""))

@@ -5,6 +5,7 @@ meaning of its arguments never change, and none is ever removed.
 """
 
 import importlib
+import importlib.util
 
 from rlframe import legacy
 from rlframe.adapters import to_gym, to_sb3
@@ -79,6 +80,11 @@ NEED_TORCH = {
 names.publish("rlframe", SAVED)
 for _name, _module in NEED_TORCH.items():
     names.publish_unloaded("rlframe", _module, [_name])
+
+
+def loadable() -> list[str]:
+    """The names in `NEED_TORCH`, if PyTorch is installed. `help` fails on a listed name that cannot be had."""
+    return list(NEED_TORCH) if importlib.util.find_spec("torch") else []
 
 
 def find(name: str) -> object:

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 
 import rlframe
+from rlframe.catalog import env_maker
 from rlframe.core import annotated
 from rlframe.serializable import names
 from rlframe.train import runs
@@ -28,7 +29,7 @@ def trainer_class(name: str) -> Callable[..., Trainer]:
     """The class that `--algo` names, if it can be built as a trainer is."""
     if name in CLASSES:
         return getattr(rlframe, CLASSES[name])
-    if not isinstance(found := runs.imported_trainer(name), type):
+    if not isinstance(found := env_maker(name, "trainer")[0], type):
         raise ValueError(f"--algo must name a class, and {name} is a {type(found).__name__}")
     try:
         annotated.signature(found.__init__).bind("self", "task", "seed", **dict.fromkeys(KEYWORDS))  # type: ignore[misc]

@@ -38,10 +38,10 @@ def run(given: argparse.Namespace) -> int:
                 stacklevel=1,
             )
     loading = f"torch.export.load({name!r}).module()" if as_program else f"torch.jit.load({name!r})"
-    print(f"Wrote {name}. It turns raw observations of shape (n, {width}) into actions:")
+    print(f"Wrote {name}. It turns the task's observations of shape (n, {width}) into actions:")
     print(f"policy = {loading}")
     if hasattr(trainer, "with_skills"):
-        appended = width - protocol.training_batch(trainer).observation_space.flat_dim
+        appended = trainer.with_skills(protocol.training_batch(trainer).get_env(0)).skill_space.flat_dim
         print(f"The last {appended} numbers of each observation are the skill.")
     return 0
 

@@ -20,6 +20,7 @@ from rlframe.sampling.rollout import rollout
 from rlframe.tasks.v5 import V5Env
 from rlframe.train import protocol, runs
 from rlframe.train.coverage import has_ground_position
+from rlframe.wrappers.time_limit import TimeLimit
 
 CAMERA = mujoco.mjtObj.mjOBJ_CAMERA
 
@@ -69,15 +70,21 @@ def run(given: argparse.Namespace) -> int:
     if hasattr(trainer, "with_skills"):
         _play_skills(skills.Showcase(env, trainer.with_skills, policy, [], horizon, given.seed), trainer.task, given)
     elif given.skill is None and given.paths is None:
-        _play(env, policy, horizon, given)
+        wrapped = trainer.with_wrappers(_limited(env, horizon)) if hasattr(trainer, "with_wrappers") else env
+        _play(wrapped, policy, horizon, given)
     else:
         option = "--skill" if given.paths is None else "--paths"
         raise ValueError(f"{option} needs a run with skills, such as one of --algo metra, and {given.dir} has none")
     return 0
 
 
+def _limited(env: AnyEnv, horizon: int | None) -> AnyEnv:
+    """The limit goes inside the trainer's wrappers, as in training, since one of their steps may be several."""
+    return env if horizon is None else TimeLimit(env, horizon)
+
+
 def _play_skills(showcase: skills.Showcase, task: str, given: argparse.Namespace) -> None:
-    env = showcase.with_skills(copy.deepcopy(showcase.env))
+    env = showcase.with_skills(_limited(copy.deepcopy(showcase.env), showcase.horizon))
     skill = None if given.skill is None else skills.chosen(env.skill_space, given.skill)
     showcase = showcase._replace(skills=[skill] if skill else skills.spread(env.skill_space))
     if given.paths and not has_ground_position(env):

@@ -56,9 +56,8 @@ def run(given: argparse.Namespace) -> int:
     else:
         raise _no_task(given)
     kind = algos.trainer_class(given.algo or algos.DEFAULT)
-    if given.dir.exists() and runs.short_name(runs.described(given.dir).algo or "") != runs.short_name(
-        given.algo or ""
-    ):
+    saved_algo = runs.described(given.dir).algo if given.dir.exists() else None
+    if saved_algo and runs.short_name(saved_algo) != runs.short_name(given.algo or ""):  # Else `kind` is its class.
         runs.import_trainer(given.dir)
     with Checkpointer(given.dir) as checkpoints:
         checkpoints.keep_best = listing.ranking(checkpoints.folder).keep_best or 1
@@ -137,7 +136,8 @@ def _resumed(
         asked = f"the task {given.task}" if other_task else f"seed {given.seed}"
         raise ValueError(f"{given.dir} holds {trainer.task} with seed {trainer.seed}: for {asked}, use another --dir")
     algo = algos.name_of(type(trainer))
-    if given.algo and kind is not type(trainer):
+    is_copy = "trainer_source" not in vars(trainer) and type(trainer.settings) is getattr(kind, "settings_class", None)
+    if given.algo and not (kind is type(trainer) or (is_copy and given.algo in algos.CLASSES)):
         raise ValueError(f"{given.dir} holds a run of {algo}: for {given.algo}, use another --dir")
     for old, new in ((trainer.task, given.task), (vars(trainer).get("trainer_source"), given.algo)):
         files = runs.own_file(old or "", vars(trainer).get("task_folder")), runs.own_file(new or "")

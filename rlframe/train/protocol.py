@@ -15,9 +15,10 @@ class Trainer(Protocol):
     """What `rlframe train`, `play` and `export` need of a trainer. A class need not inherit from this.
 
     It is built as `Class(task, seed, env_kwargs=..., settings=..., backend=..., workers=...)`, where `settings` is a
-    dict of changes. Two members are optional. The class attribute `settings_class`, a subclass of `Settings`, lets
+    dict of changes. Three members are optional. The class attribute `settings_class`, a subclass of `Settings`, lets
     `--set` check names and values early. A trainer of skills has a method `with_skills(env)`, which wraps one env or a
-    batch of the task in the `SkillEnv` or `ContinuousSkillEnv` that its policy expects.
+    batch of the task in the `SkillEnv` or `ContinuousSkillEnv` that its policy expects. One whose policy acts through
+    other wrappers has `with_wrappers(env)` likewise.
 
     Attributes:
         task: The task's name, as given.

@@ -95,15 +95,7 @@ def import_trainer(path: Path) -> None:
     """Import the user's trainer, if the run in `path` has one."""
     run = described(path)
     if own := own_class(run.algo or ""):
-        imported_trainer(_located(own, run, path))
-
-
-def imported_trainer(name: str) -> object:
-    """What "file.py:Class" or "module:Class" names. It is found as a task is."""
-    try:
-        return env_maker(name)[0]
-    except ValueError as error:
-        raise ValueError(str(error).replace(" for the task ", " for the trainer ", 1)) from error.__cause__
+        env_maker(_located(own, run, path), "trainer")
 
 
 def _located(own: OwnClass, run: Description, path: Path) -> str:

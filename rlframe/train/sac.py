@@ -17,18 +17,16 @@ from torch import Tensor, nn
 
 from rlframe import (
     MLP,
-    EnvBatcher,
     RunningMeanVar,
     SACSettings,
     Sampler,
     Serializable,
     SimpleReplayBuffer,
     SquashedGaussianPolicy,
-    Wrapper,
     make,
     one_thread,
 )
-from rlframe.typing import BackendName
+from rlframe.typing import AnyEnv, BackendName
 
 EPISODES_IN_MEAN = 100
 FALLBACK_TIME_LIMIT = 500  # For a task that has none.
@@ -42,7 +40,6 @@ class Minibatch(NamedTuple):
     rewards: Tensor
     next_inputs: Tensor
     discounts: Tensor  # What the next state's value counts for. It is 0 where the task has ended.
-    indices: NDArray[np.int64]  # In the replay buffer.
 
 
 class SAC(Serializable):
@@ -70,6 +67,7 @@ class SAC(Serializable):
     """
 
     settings_class: ClassVar[type[SACSettings]] = SACSettings
+    skill_width = 0  # The numbers at the end of an observation that are a skill, and so are not standardised.
 
     def __init__(
         self,
@@ -94,8 +92,8 @@ class SAC(Serializable):
             backend=backend,
             workers=workers,
         )
-        batch.max_path_length = batch.horizon or FALLBACK_TIME_LIMIT
-        self.env = self.wrap(batch)
+        batch.max_path_length = self.time_limit(batch.horizon)
+        self.env = self.with_wrappers(batch)
         self.spec = self.env.spec
         width, action_width = self.spec.observation_space.flat_dim, self.spec.action_space.flat_dim
 
@@ -114,6 +112,7 @@ class SAC(Serializable):
         self.observed, self.rewarded = RunningMeanVar(shape=width), RunningMeanVar()
         self.updates, self.seconds = 0, 0.0
         self.progress: list[dict[str, float]] = []
+        self.build()
 
     @property
     def iteration(self) -> int:
@@ -138,9 +137,16 @@ class SAC(Serializable):
         """Close the envs, and end any workers. The trainer can still be saved."""
         self.env.close()
 
-    def wrap(self, batch: EnvBatcher) -> EnvBatcher | Wrapper:
-        """Return `batch` in the wrappers that the policy acts through. Here there are none."""
-        return batch
+    def time_limit(self, horizon: int | None) -> int:
+        """Return the most steps in an episode, for a task with this `horizon`."""
+        return horizon or FALLBACK_TIME_LIMIT
+
+    def with_wrappers(self, env: AnyEnv) -> AnyEnv:
+        """Return one env or a batch of the task in the wrappers that the policy acts through. Here there are none."""
+        return env
+
+    def build(self) -> None:
+        """Make a subclass's own networks. The constructor calls this last."""
 
     def iterate(self) -> None:
         """Collect experience, learn from the replay buffer, and add a row to `progress`.
@@ -191,7 +197,7 @@ class SAC(Serializable):
         new = self.pool.get(self.pool.stored_indices()[-steps * self.settings.members :])
         self.rewarded.update(new["rewards"])
         self.observed.update(self.spec.observation_space.flatten_n(new["observations"]))
-        width = self.training_batch.observation_space.flat_dim  # What a wrapper appends, such as a skill, stays as is.
+        width = len(self.actor.mean) - self.skill_width
         self.actor.mean[:width] = torch.tensor(self.observed.mean[:width])
         self.actor.std[:width] = torch.tensor(np.sqrt(self.observed.var[:width] + 1e-8))
 
@@ -213,7 +219,7 @@ class SAC(Serializable):
         """Draw transitions from the replay buffer. Rewards are divided by the root of their mean square so far."""
         settings = self.settings
         drawn = self.pool.random_batch(
-            settings.minibatch, n_step=settings.n_step, gamma=settings.gamma, with_indices=True
+            settings.minibatch, n_step=settings.n_step, gamma=settings.gamma
         )
         size = math.sqrt(self.rewarded.var + self.rewarded.mean**2 + 1e-8)
         return Minibatch(
@@ -222,7 +228,6 @@ class SAC(Serializable):
             torch.from_numpy(drawn["rewards"] / size),
             self.inputs(drawn["next_observations"]),
             torch.from_numpy(drawn["discounts"] * (1 - drawn["dones"])),
-            drawn["indices"],
         )
 
     def update(self, batch: Minibatch) -> None:

@@ -9,7 +9,8 @@ from typing import ClassVar, TypeAlias
 
 from rlframe.core.checks import count
 from rlframe.spaces import Dict, Space
-from rlframe.train.settings import Settings, _fraction, _number, _setting, _size, _weight, _widths
+from rlframe.train.fields import above_zero, finite, fraction, not_negative, setting, widths
+from rlframe.train.settings import Settings
 
 Feature: TypeAlias = int | str
 
@@ -40,34 +41,43 @@ class SACSettings(Settings):
         actor_delay: The actor and the target critics move once in this many updates.
         tau: The share of the way that the target critics then move towards the critics.
         gamma: The discount, from 0 to 1.
-        n_step: How many rewards a target adds up before it takes the critics' word.
+        n_step: How many rewards a target adds up before it bootstraps from the critics.
         reward_scale: The factor on rewards, which have been divided by the root of their mean square.
         entropy_weight: The weight of the bonus for entropy at the start. It is then learnt.
         target_entropy: The entropy that this weight aims for, per number in an action.
     """
 
-    budget: int = _setting(1_000_000, count)
-    members: int = _setting(16, count)
-    rollout_steps: int = _setting(64, count)
-    updates: int = _setting(128, count)
-    minibatch: int = _setting(256, count)
-    random_steps: int = _setting(10_000, _count_from_zero)
-    buffer_size: int = _setting(1_000_000, count)
-    learning_rate: float = _setting(1e-3, _weight)
-    hidden: tuple[int, ...] = _setting((128, 128), _widths)
-    critics: int = _setting(2, count)
-    actor_delay: int = _setting(2, count)
-    tau: float = _setting(0.02, _fraction)
-    gamma: float = _setting(0.99, _fraction)
-    n_step: int = _setting(3, count)
-    reward_scale: float = _setting(0.1, _size)
-    entropy_weight: float = _setting(0.02, _size)
-    target_entropy: float = _setting(-1.0, _number)
+    budget: int = setting(1_000_000, count)
+    members: int = setting(16, count)
+    rollout_steps: int = setting(64, count)
+    updates: int = setting(128, count)
+    minibatch: int = setting(256, count)
+    random_steps: int = setting(10_000, _count_from_zero)
+    buffer_size: int = setting(1_000_000, count)
+    learning_rate: float = setting(1e-3, not_negative)
+    hidden: tuple[int, ...] = setting((128, 128), widths)
+    critics: int = setting(2, count)
+    actor_delay: int = setting(2, count)
+    tau: float = setting(0.02, fraction)
+    gamma: float = setting(0.99, fraction)
+    n_step: int = setting(3, count)
+    reward_scale: float = setting(0.1, above_zero)
+    entropy_weight: float = setting(0.02, above_zero)
+    target_entropy: float = setting(-1.0, finite)
 
     ATTRIBUTE = "sac_settings"
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "HalfCheetah-v5": {"critics": 1, "gamma": 0.98, "n_step": 1, "updates": 256},
     }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.budget <= self.random_steps:
+            raise ValueError(
+                f"budget must be above random_steps={self.random_steps}, or nothing is learnt, got {self.budget}"
+            )
+        if self.buffer_size < (steps := self.members * self.rollout_steps):
+            raise ValueError(f"buffer_size must hold the {steps} steps of an iteration, got {self.buffer_size}")
 
 
 def _features(name: str, value: Feature | Iterable[Feature] | None) -> tuple[Feature, ...] | None:
@@ -81,7 +91,11 @@ def _features(name: str, value: Feature | Iterable[Feature] | None) -> tuple[Fea
 
 @dataclasses.dataclass(frozen=True)
 class SkillSettings(SACSettings):
-    """The settings that the skill methods share. They have those of `SACSettings` too, some with other defaults.
+    """The settings that the skill methods share. They have those of `SACSettings` too.
+
+    Some of those have other defaults here. There are 32 `members`, so that many skills are tried at once, for 50
+    `rollout_steps` and 150 `updates`. The rewards come at once, so `gamma` is 0.97 and one critic is enough. `n_step`
+    is 4, and `target_entropy` is -0.3, so that the robot keeps moving.
 
     Args:
         features: The parts of the observation that skills are told apart by. Each is an index into the flattened
@@ -90,9 +104,9 @@ class SkillSettings(SACSettings):
         coverage_every: `coverage` is measured in every this-many-th iteration, and in the last.
     """
 
-    features: tuple[Feature, ...] | None = _setting(None, _features)
-    episode_steps: int = _setting(200, count)
-    coverage_every: int = _setting(50, count)
+    features: tuple[Feature, ...] | None = setting(None, _features)
+    episode_steps: int = setting(200, count)
+    coverage_every: int = setting(50, count)
     members: int = 32
     rollout_steps: int = 50
     updates: int = 150
@@ -144,7 +158,7 @@ class DIAYNSettings(SkillSettings):
         skills: How many skills there are.
     """
 
-    skills: int = _setting(16, _at_least_two)
+    skills: int = setting(16, _at_least_two)
 
     ATTRIBUTE = "diayn_settings"
 
@@ -159,8 +173,8 @@ class METRASettings(SkillSettings):
         slack: How far below its limit a step's length in the embedding still earns something.
     """
 
-    skill_dim: int = _setting(2, count)
-    multiplier: float = _setting(3.0, _size)
-    slack: float = _setting(0.2, _weight)
+    skill_dim: int = setting(2, count)
+    multiplier: float = setting(3.0, above_zero)
+    slack: float = setting(0.2, not_negative)
 
     ATTRIBUTE = "metra_settings"

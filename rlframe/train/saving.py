@@ -25,7 +25,7 @@ class PacedSaver:
         """Whether there is time for a save, and for the last one too. The first tells at once if saving fails."""
         share = BEST_SHARE if _score(trainer) > self.best else USUAL_SHARE
         is_affordable = self.spent + 2 * self.latest <= share * (time.monotonic() - self.started)
-        return is_affordable or not self.has_saved_progress
+        return is_affordable or not self.has_saved_progress or trainer.settings.SAVES_EVERY_ITERATION
 
     def save(self, trainer: Trainer) -> None:
         started = time.monotonic()

@@ -1,38 +1,12 @@
 """The trainers' settings, and those that suit each task."""
 
 import dataclasses
-import sys
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import ClassVar, Self
 
 from rlframe.catalog import canonical_name, task_class
-from rlframe.core.checks import count, positive, real
-
-Check = Callable[[str, Any], object]
-
-
-def _fraction(name: str, value: float) -> float:
-    return real(name, value, 0, 1)
-
-
-def _weight(name: str, value: float) -> float:
-    return real(name, value, 0, sys.float_info.max)
-
-
-def _size(name: str, value: float) -> float:
-    return positive(name, _weight(name, value))
-
-
-def _number(name: str, value: float) -> float:
-    return real(name, value, -sys.float_info.max, sys.float_info.max)
-
-
-def _widths(name: str, value: int | list[int]) -> tuple[int, ...]:
-    return tuple(count(name, width) for width in (value if isinstance(value, list | tuple) else [value]))
-
-
-def _setting(default: object, check: Check) -> Any:
-    return dataclasses.field(default=default, metadata={"check": check})
+from rlframe.core.checks import count, positive
+from rlframe.train.fields import above_zero, finite, fraction, not_negative, setting, widths
 
 
 def _like(default: object, value: object) -> object:
@@ -61,6 +35,9 @@ class Settings:
 
     CAN_PASS_BUDGET: ClassVar[bool] = False
     """Whether `--iterations` may take a run past its budget. It must not if, say, a learning rate ends there."""
+
+    SAVES_EVERY_ITERATION: ClassVar[bool] = False
+    """Whether `rlframe train` saves after each iteration, whatever that costs. Then `--best` is the best of all."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -109,15 +86,15 @@ class SearchSettings(Settings):
         budget: The number of env steps in a run, including those of evaluation. See `RandomSearch.out_of_budget`.
     """
 
-    directions: int = _setting(32, count)
-    best: int = _setting(16, count)
-    step_size: float = _setting(0.02, _weight)
-    noise: float = _setting(0.03, _size)
-    shift: float = _setting(0.0, _number)
-    budget: int = _setting(2_000_000, count)
+    directions: int = setting(32, count)
+    best: int = setting(16, count)
+    step_size: float = setting(0.02, not_negative)
+    noise: float = setting(0.03, above_zero)
+    shift: float = setting(0.0, finite)
+    budget: int = setting(2_000_000, count)
 
     ATTRIBUTE = "search_settings"
-    CAN_PASS_BUDGET = True
+    CAN_PASS_BUDGET = SAVES_EVERY_ITERATION = True
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "hopper": {"directions": 28, "best": 14, "shift": 1.0, "budget": 5e6},
         "half-cheetah": {"directions": 16, "best": 4, "budget": 5e6},
@@ -161,20 +138,20 @@ class PPOSettings(Settings):
         max_grad_norm: A gradient with a larger norm is scaled down to this one.
     """
 
-    budget: int = _setting(1_000_000, count)
-    members: int = _setting(32, count)
-    rollout_steps: int = _setting(64, count)
-    epochs: int = _setting(10, count)
-    minibatch: int = _setting(512, count)
-    learning_rate: float = _setting(1e-3, _weight)
-    hidden: tuple[int, ...] = _setting((64, 64), _widths)
-    initial_std: float = _setting(0.6, _size)
-    gamma: float = _setting(0.99, _fraction)
-    gae_lambda: float = _setting(0.95, _fraction)
-    clip: float = _setting(0.2, positive)
-    value_weight: float = _setting(0.5, _weight)
-    entropy_weight: float = _setting(0.0, _weight)
-    max_grad_norm: float = _setting(0.5, positive)
+    budget: int = setting(1_000_000, count)
+    members: int = setting(32, count)
+    rollout_steps: int = setting(64, count)
+    epochs: int = setting(10, count)
+    minibatch: int = setting(512, count)
+    learning_rate: float = setting(1e-3, not_negative)
+    hidden: tuple[int, ...] = setting((64, 64), widths)
+    initial_std: float = setting(0.6, above_zero)
+    gamma: float = setting(0.99, fraction)
+    gae_lambda: float = setting(0.95, fraction)
+    clip: float = setting(0.2, positive)
+    value_weight: float = setting(0.5, not_negative)
+    entropy_weight: float = setting(0.0, not_negative)
+    max_grad_norm: float = setting(0.5, positive)
 
     ATTRIBUTE = "ppo_settings"
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {

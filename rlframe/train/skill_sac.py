@@ -4,10 +4,8 @@ This file uses only rlframe's public names, so you can copy it and change it.
 """
 
 import math
-from collections.abc import Mapping
 from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,17 +14,15 @@ from rlframe import (
     SAC,
     ContinuousSkillEnv,
     Env,
-    EnvBatcher,
     Minibatch,
     SkillEnv,
     SkillSettings,
-    Wrapper,
     coverage,
     ground_paths,
     has_ground_position,
     make,
 )
-from rlframe.typing import BackendName
+from rlframe.typing import AnyEnv, BackendName
 
 COVERAGE_EPISODES = 48  # As in METRA's paper.
 
@@ -46,27 +42,21 @@ class SkillSAC(SAC):
     settings_class: ClassVar[type[SkillSettings]] = SkillSettings
     settings: SkillSettings
 
-    def __init__(
-        self,
-        task: str,
-        seed: int | np.integer = 0,
-        *,
-        env_kwargs: Mapping[str, object] | None = None,
-        settings: Mapping[str, object] | None = None,
-        backend: BackendName = "auto",
-        workers: int | None = None,
-    ) -> None:
-        super().__init__(task, seed, env_kwargs=env_kwargs, settings=settings, backend=backend, workers=workers)
-        space = self.training_batch.observation_space
-        self.features = torch.tensor(self.settings.feature_indices(space))
-        self.skill_width = self.spec.observation_space.flat_dim - space.flat_dim
+    def build(self) -> None:
+        if not isinstance(self.env, SkillEnv | ContinuousSkillEnv):
+            raise TypeError(f"with_skills must put the skill's wrapper outermost, got a {type(self.env).__name__}")
+        self.features = torch.tensor(self.settings.feature_indices(self.env.wrapped_env.observation_space))
+        self.skill_width = self.env.skill_space.flat_dim
         self.encoder = MLP([len(self.features), *self.settings.hidden, self.skill_width], self.generator)
         self.optimizers["encoder"] = torch.optim.Adam(self.encoder.parameters(), fused=True)
         self.skill_reward = math.nan
         self.coverage_batch = None
         if has_ground_position(self.training_batch):
-            limit = self.training_batch.horizon
-            self.coverage_batch = make(task, COVERAGE_EPISODES, seed=seed, max_path_length=limit, env_kwargs=env_kwargs)
+            backend: BackendName = "native" if self.training_batch.backend == "native" else "serial"
+            self.coverage_batch = make(
+                self.task, COVERAGE_EPISODES, seed=self.seed, backend=backend, env_kwargs=self.env_kwargs
+            )
+            self.coverage_batch.max_path_length = self.training_batch.horizon
 
     def with_skills(self, env: Env) -> SkillEnv | ContinuousSkillEnv:
         """Return one env or a batch of the task in the wrapper that appends a random skill to its observations."""
@@ -80,9 +70,11 @@ class SkillSAC(SAC):
         """Return the reward of each transition for following its skill."""
         raise NotImplementedError
 
-    def wrap(self, batch: EnvBatcher) -> Wrapper:
-        batch.max_path_length = min(batch.horizon or self.settings.episode_steps, self.settings.episode_steps)
-        return self.with_skills(batch)
+    def time_limit(self, horizon: int | None) -> int:
+        return min(horizon or self.settings.episode_steps, self.settings.episode_steps)
+
+    def with_wrappers(self, env: AnyEnv) -> AnyEnv:
+        return self.with_skills(env)
 
     def encode(self, inputs: Tensor) -> Tensor:
         """Return what the encoder makes of the `features` in each row of `inputs`."""

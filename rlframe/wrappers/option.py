@@ -13,7 +13,7 @@ from rlframe.env.base import Env
 from rlframe.env.protocols import Policy
 from rlframe.env.proxy import layers
 from rlframe.spaces import Box
-from rlframe.wrappers.action_repeat import Follow, MultiStep
+from rlframe.wrappers.multi_step import Follow, MultiStep
 from rlframe.wrappers.skill import SkillWrapper
 from rlframe.wrappers.wrapper import Wrapper
 

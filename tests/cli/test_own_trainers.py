@@ -157,7 +157,7 @@ def test_the_video_has_a_labelled_tile_for_each_skill_and_dims_those_that_have_e
 def test_a_copy_of_ppo_runs_as_ppo_does_and_is_plotted_apart(release, capsys):
     source = (ROOT / "rlframe/train/ppo.py").read_text()
     if release == "1.1.0":
-        source = source[: source.index("    # The rest of this")] + source[source.index("@contextlib.context") :]
+        source = source[: source.index("    # The rest of this")]
         source = re.sub(r".*settings_class:.*", "", source).replace("self.settings_class", "PPOSettings")
         source = source.replace("training_batch", "explorers")
     name = f"ppo_{release.replace('.', '')}"

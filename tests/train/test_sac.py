@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, assert_identical, start, wait_until
+from support import ROOT, assert_identical, python, start, wait_until
 
 import rlframe as rl
 from rlframe import saved_names
 from rlframe.cli import main
 
 SMALL = {"members": 4, "rollout_steps": 16, "updates": 4, "minibatch": 32, "hidden": 8, "random_steps": 64}
+OPTIONS = [word for name, value in SMALL.items() for word in ("--set", f"{name}={value}")]
 TRAINERS = ["SAC", "DIAYN", "METRA"]
 
 
@@ -91,8 +92,16 @@ def test_the_files_use_only_public_names_and_have_no_saving_code(file):
     assert not any(word in source for word in ("__getstate__", "__reduce", "state_dict"))
 
 
+@pytest.mark.heavy
 def test_dir_lists_every_trainer():
     assert {"PPO", "RandomSearch", *TRAINERS} <= set(dir(rl))
+
+
+def test_without_pytorch_every_listed_name_can_be_had():
+    program = (
+        "import sys, inspect; sys.modules['torch'] = None; import rlframe; print(len(inspect.getmembers(rlframe)))"
+    )
+    assert int(python("-c", program).stdout) > len(rl.__all__)
 
 
 @pytest.mark.heavy
@@ -129,18 +138,17 @@ def test_diayns_reward_is_the_log_of_posterior_over_prior():
 @pytest.mark.heavy
 def test_metras_reward_and_lagrangian():
     metra, batch = started("METRA", skill_dim=3, slack=0.1)
-    further = metra.inputs(metra.pool.get(copy.deepcopy(metra.pool).later_indices(batch.indices))["next_observations"])
     here, following = (by_hand(metra.encoder, inputs[:, :11]) for inputs in (batch.inputs, batch.next_inputs))
     stretch = np.median(((following - here) ** 2).mean(1)) ** -0.5  # So that half of the steps are too long.
     metra.encoder.weight1.data *= stretch
-    here, following, further = (by_hand(metra.encoder, x[:, :11]) for x in (batch.inputs, batch.next_inputs, further))
+    here, following = (by_hand(metra.encoder, inputs[:, :11]) for inputs in (batch.inputs, batch.next_inputs))
     moves = following - here
     skills = batch.inputs[:, 11:].numpy()
     np.testing.assert_allclose(np.linalg.norm(skills, axis=1), 1, rtol=1e-6)
     rewards, room = (moves * skills).sum(1), np.minimum(0.1, 1 - (moves**2).mean(1)).mean()
     np.testing.assert_allclose(metra.skill_rewards(batch).detach(), rewards, atol=1e-4)
     logarithm, loss = metra.log_multiplier.item(), metra.encoder_loss(batch)
-    progress = ((further - here) * skills).sum(1).mean()
+    progress = np.trace(np.cov(following.T, skills.T, bias=True)[:3, 3:])
     assert loss.item() == pytest.approx(-progress - math.exp(logarithm) * room + logarithm * room, rel=1e-4)
     metra.descend("encoder", loss)
     assert metra.log_multiplier.grad.item() == pytest.approx(room, rel=1e-4)
@@ -192,7 +200,7 @@ class Dot(rl.Env):
 )
 def test_skills_lead_apart(name, more, skills, far):
     settings = {
-        "budget": 6400,
+        "budget": 9600,
         "members": 16,
         "rollout_steps": 20,
         "updates": 40,
@@ -211,6 +219,26 @@ def test_skills_lead_apart(name, more, skills, far):
     assert min(np.linalg.norm(ends[i] - ends[j]) for i in range(4) for j in range(i)) > 3
     assert np.linalg.norm(ends, axis=1).min() > far  # Of 9 steps of 1.
     assert "coverage" not in trainer.progress[-1]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("base", ["SAC", "METRA"])
+def test_a_subclasss_wrappers_are_standardised_and_played(base, capsys):
+    hook = "with_wrappers" if base == "SAC" else "with_skills"
+    Path(f"own_{base}.py").write_text(
+        f"import rlframe\nclass Own(rlframe.{base}):\n    def {hook}(self, env):\n"
+        f"        return super().{hook}(rlframe.FrameStack(rlframe.ActionRepeat(env, 4), 2))\n"
+    )
+    arguments = ["train", "half-cheetah", "--algo", f"own_{base}.py:Own", "--dir", "run", "--steps", "128", *OPTIONS]
+    assert main(arguments) == main(["play", "run", "--episodes", "1"]) == 0
+    assert f"in {125 if base == 'SAC' else 50} steps" in capsys.readouterr().out
+    assert (rl.load("run").actor.std != 1).tolist() == [True] * 40 + [False] * (0 if base == "SAC" else 2)
+
+
+@pytest.mark.parametrize("settings", [{"budget": 10_000}, {"buffer_size": 1000}])
+def test_settings_that_would_lose_the_run_are_refused(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        rl.SACSettings(**settings)
 
 
 @pytest.mark.heavy
@@ -245,7 +273,7 @@ def test_a_killed_run_ends_as_an_uninterrupted_one_on_any_backend(algo):
         weights = [value.numpy() for value in run.actor.state_dict().values()]
         return [{**row, "seconds": 0} for row in run.progress], weights, run.pool.as_arrays()
 
-    options = [word for name, value in {**SMALL, "buffer_size": 500}.items() for word in ("--set", f"{name}={value}")]
+    options = [*OPTIONS, "--set", "buffer_size=500"]
     arguments, table = ["train", "Hopper-v5", "--algo", algo, "--steps", "3e3", *options], Path("killed/progress.csv")
     assert main([*arguments, "--dir", "whole"]) == 0
     with start("-m", "rlframe", *arguments, "--dir", "killed", "--backend", "process", "--workers", 2) as child:
