@@ -19,7 +19,7 @@ FOLDER = Path("runs/benchmarks")
 SEEDS = 1, 2  # The settings were chosen on others.
 PUBLISHED = {"HalfCheetah-v5": 9635, "Hopper-v5": 2310, "Walker2d-v5": 3591}  # CleanRL's SAC, after a million steps.
 RACE_RETURN, RACE_EPISODES = 4000, 4
-CHEETAH_STEPS = 400_000
+CHEETAH_STEPS = 300_000
 WITH_POSITION = {"exclude_current_positions_from_observation": False}
 ROAMING = {  # METRA's ant observes x and y among 29 values, and never terminates.
     **WITH_POSITION,
@@ -44,6 +44,14 @@ def trained(algo, task, seed, settings=None, env_kwargs=None):
 def sac(task, seed):
     run, name = trained("SAC", task, seed)
     return f"{name}: return {run.progress[-1]['mean_return']:.0f} (target for the mean: {PUBLISHED[task]})"
+
+
+def ppo_hopper(seed):
+    """Standing still earns about 1000, and PPO can settle for that."""
+    run = rlframe.PPO("Hopper-v5", seed, workers=1)
+    while not run.out_of_budget:
+        run.iterate()
+    return f"PPO, Hopper-v5, seed {seed}: return {run.progress[-1]['mean_return']:.0f} (target: at least 1500)"
 
 
 def ant(algo):
@@ -99,7 +107,8 @@ def score(policy):
 RUNS = {
     **{f"ant-{algo.lower()}": [(ant, algo)] for algo in ("METRA", "DIAYN")},
     **{task: [(sac, task, seed) for seed in SEEDS] for task in PUBLISHED},
-    **{f"cheetah-{algo.lower()}": [(cheetah, algo, seed) for seed in SEEDS] for algo in ("METRA", "DIAYN")},
+    **{f"cheetah-{algo.lower()}": [(cheetah, algo, SEEDS[0])] for algo in ("METRA", "DIAYN")},
+    "ppo-hopper": [(ppo_hopper, seed) for seed in range(21, 26)],
     "race": [(race, SEEDS[0])],
 }
 

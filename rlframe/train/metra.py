@@ -38,8 +38,8 @@ class METRA(SkillSAC):
     def encoder_loss(self, batch: Minibatch) -> Tensor:
         """Return φ's Lagrangian, negated, plus the loss that raises the multiplier while steps are too long.
 
-        The paper splits an episode's progress (φ(s_t) - φ(s_0)) · z into single steps, where a robot's wobble drowns it.
-        This keeps it whole. The start is independent of z, so any constant can stand for φ(s_0): here, φ's mean.
+        The paper splits an episode's progress (φ(s_t) - φ(s_0)) · z into single steps, where a robot's wobble drowns
+        it. This keeps it whole. The start is independent of z, so any constant can stand for φ(s_0): here, φ's mean.
         """
         here, following = self.embeddings(batch)
         room = (1 - (following - here).square().mean(-1)).clamp(max=self.settings.slack).mean()

@@ -218,9 +218,7 @@ class SAC(Serializable):
     def minibatch(self) -> Minibatch:
         """Draw transitions from the replay buffer. Rewards are divided by the root of their mean square so far."""
         settings = self.settings
-        drawn = self.pool.random_batch(
-            settings.minibatch, n_step=settings.n_step, gamma=settings.gamma
-        )
+        drawn = self.pool.random_batch(settings.minibatch, n_step=settings.n_step, gamma=settings.gamma)
         size = math.sqrt(self.rewarded.var + self.rewarded.mean**2 + 1e-8)
         return Minibatch(
             self.inputs(drawn["observations"]),

@@ -68,6 +68,8 @@ class SACSettings(Settings):
     ATTRIBUTE = "sac_settings"
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "HalfCheetah-v5": {"critics": 1, "gamma": 0.98, "n_step": 1, "updates": 256},
+        "Hopper-v5": {"budget": 4e5},
+        "Walker2d-v5": {"budget": 8e5},
     }
 
     def __post_init__(self) -> None:
@@ -93,9 +95,10 @@ def _features(name: str, value: Feature | Iterable[Feature] | None) -> tuple[Fea
 class SkillSettings(SACSettings):
     """The settings that the skill methods share. They have those of `SACSettings` too.
 
-    Some of those have other defaults here. There are 32 `members`, so that many skills are tried at once, for 50
-    `rollout_steps` and 150 `updates`. The rewards come at once, so `gamma` is 0.97 and one critic is enough. `n_step`
-    is 4, and `target_entropy` is -0.3, so that the robot keeps moving.
+    Some of those have other defaults here, which were chosen on the ant. There are 32 `members`, so that many skills
+    are tried at once, for 50 `rollout_steps` and 150 `updates`, within a `budget` of 1.2 million. `n_step` is 4, and
+    `tau` is 0.04, since the rewards keep changing. Those rewards are not divided by their size: `reward_scale` is 1.
+    `target_entropy` is -0.3, so that the robot keeps moving.
 
     Args:
         features: The parts of the observation that skills are told apart by. Each is an index into the flattened
@@ -110,9 +113,10 @@ class SkillSettings(SACSettings):
     members: int = 32
     rollout_steps: int = 50
     updates: int = 150
-    critics: int = 1
-    gamma: float = 0.97
+    budget: int = 1_200_000
     n_step: int = 4
+    tau: float = 0.04
+    reward_scale: float = 1.0
     target_entropy: float = -0.3
 
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {}

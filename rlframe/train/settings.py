@@ -155,7 +155,7 @@ class PPOSettings(Settings):
 
     ATTRIBUTE = "ppo_settings"
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
-        "Hopper-v5": {"learning_rate": 6e-4, "initial_std": 0.8, "gamma": 0.995},
+        "Hopper-v5": {"budget": 1.5e6, "learning_rate": 6e-4, "initial_std": 0.8, "gamma": 0.995},
         "HalfCheetah-v5": {"members": 16, "rollout_steps": 128},
         "simple-humanoid": {"budget": 5e6, "members": 64, "learning_rate": 6e-4, "initial_std": 0.8},
     }

@@ -1,5 +1,4 @@
 import ast
-import copy
 import functools
 import math
 import pickle
