@@ -18,7 +18,7 @@ from benchmarks.harness import memory
 FOLDER = Path("runs/benchmarks")
 SEEDS = 1, 2  # The settings were chosen on others.
 PUBLISHED = {"HalfCheetah-v5": 9635, "Hopper-v5": 2310, "Walker2d-v5": 3591}  # CleanRL's SAC, after a million steps.
-RACE_RETURN, RACE_EPISODES = 4000, 4
+RACE_RETURN, RACE_EPISODES, MAX_SECONDS = 4000, 4, 2200
 CHEETAH_STEPS = 300_000
 WITH_POSITION = {"exclude_current_positions_from_observation": False}
 ROAMING = {  # METRA's ant observes x and y among 29 values, and never terminates.
@@ -30,7 +30,7 @@ ROAMING = {  # METRA's ant observes x and y among 29 values, and never terminate
 
 def trained(algo, task, seed, settings=None, env_kwargs=None):
     keywords = {"settings": settings, "env_kwargs": env_kwargs, "workers": 1}
-    with rlframe.Checkpointer(FOLDER / f"{algo}-{task}-{seed}", every=60) as checkpoints:
+    with rlframe.Checkpointer(FOLDER / f"{algo}-{task}-{seed}", every=60, signals=()) as checkpoints:
         run = checkpoints.load_or_create(getattr(rlframe, algo), task, seed, **keywords)
         started, before = time.perf_counter(), run.seconds
         while not run.out_of_budget:
@@ -83,7 +83,7 @@ def race(seed):
     }
     seconds, turns = dict.fromkeys(contestants, 0.0), 0
     with rlframe.one_thread():
-        while contestants:
+        while contestants and max(seconds.values()) < MAX_SECONDS:
             turns += 1
             for name, (train, policy) in list(contestants.items()):
                 started = time.perf_counter()
@@ -95,7 +95,7 @@ def race(seed):
     return (
         f"To a return of {RACE_RETURN}, seed {seed}: rlframe {own:.0f} s ({ours.env_steps:,} steps, {ours.updates:,} "
         f"updates), Stable-Baselines3 {peer:.0f} s ({theirs.num_timesteps:,} steps and updates). "
-        f"Ratio {own / peer:.2f} (target: at most 0.33)"
+        f"Ratio {own / peer:.2f} (target: at most 0.33). Stopped short of it: {', '.join(contestants) or 'none'}"
     )
 
 
