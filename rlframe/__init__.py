@@ -42,6 +42,7 @@ from rlframe.tasks.rllab.point import PointEnv
 from rlframe.tasks.rllab.simple_humanoid import SimpleHumanoidEnv
 from rlframe.tasks.rllab.swimmer import SwimmerEnv
 from rlframe.tasks.rllab.walker2d import Walker2DEnv
+from rlframe.terrain import Terrain
 from rlframe.testing.check_env import EnvCheckError, check_env
 from rlframe.testing.check_resume import check_resume
 from rlframe.testing.differences import ResumeCheckError
@@ -140,6 +141,7 @@ __all__ = [
     "SwimmerEnv",
     "SwimmerGatherEnv",
     "SwimmerMazeEnv",
+    "Terrain",
     "TimeLimit",
     "ToTorch",
     "Trainer",
