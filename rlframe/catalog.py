@@ -3,6 +3,7 @@
 import difflib
 import filecmp
 import importlib
+import math
 import os
 import re
 import sys
@@ -82,7 +83,7 @@ def make(
         if max_path_length is not None:
             kwargs["max_episode_steps"] = limit or -1
     if n is not None:
-        batch = EnvBatcher(maker, args, kwargs, n, seed=seed, max_path_length=limit, **for_batch)
+        batch = EnvBatcher(maker, args, kwargs, n, seed=seed, max_path_length=limit or math.inf, **for_batch)
         batch.max_path_length = limit if max_path_length is not None else batch.horizon
         return batch
     if for_batch:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from rlframe.batch import copies, placement
 from rlframe.batch.backends import Backend, LocalBackend
 from rlframe.batch.factory import MemberFactory, check_size, member_seeds, seed_among
+from rlframe.batch.member_traits import follows_progress, warn_of_idle_horizon
 from rlframe.batch.members import Keywords, Members, active_actions, widened
 from rlframe.core import trees
 from rlframe.core.aliases import AnyEnv, AnySeed, Integer
@@ -62,8 +63,8 @@ class EnvBatcher(Env):
         auto_reset: If true, a member restarts in the step that ends its episode, and its last observation is in
             `info["final_observation"]`. If false, a finished member stays done, with zero observations and rewards,
             until `reset` or `restart`.
-        max_path_length: The number of steps at which `step` ends a member's episode, as a truncation. None means no
-            such limit.
+        max_path_length: The number of steps at which `step` ends a member's episode, as a truncation. None and
+            `math.inf` mean no such limit, but None warns if your class has a `horizon`.
         backend: Where the members run. `"native"` steps them on MuJoCo's threads, and needs a class that declares
             `batched`. `"serial"` steps them in a loop, `"process"` in worker processes, and `"ray"` on Ray actors.
             `"auto"` takes `"native"` if a trial shows it to be exact, or else `"process"` if the env is slow enough to
@@ -88,6 +89,7 @@ class EnvBatcher(Env):
     _everyone: Array  # All members' numbers.
     _unfinished: str | None = None  # Why some members may have moved on and others not.
     _member_names: frozenset[str] = frozenset()
+    _members_follow_progress = False
 
     def __init__(
         self,
@@ -119,6 +121,8 @@ class EnvBatcher(Env):
             first = factory.member(0)
             check_size(self.n if backend != "ray" else 1, first.env)
             self._describe(first.env)
+            if max_path_length is None:
+                warn_of_idle_horizon(first.env)
             self._use(*placement.launch(factory, first, backend, self._workers))
         self._dones = np.ones(self.n, bool)
         self._rlframe_clock = clock.Clock(self.n)
@@ -139,6 +143,7 @@ class EnvBatcher(Env):
         for name in getattr(getattr(member, "unwrapped", member), "shown_by_batch", ()):
             setattr(self, name, getattr(member, name))
         self._members_train = hasattr(member, "set_training_off")
+        self._members_follow_progress = follows_progress(member)
         names: set[str] = set()
         while member is not None:
             names.update(name for name in getattr(member, "__dict__", ()) if name[0] != "_")
@@ -567,6 +572,15 @@ class EnvBatcher(Env):
             An RGB image, as a uint8 array of shape (height, width, 3).
         """
         return self._run_on_member("draw", member, options)
+
+    def report_progress(self, env_steps: int) -> None:
+        """Call the members' hook `training_progress`, if they have one. A trainer does this after each iteration.
+
+        Args:
+            env_steps: The number of env steps in the run so far.
+        """
+        if self._members_follow_progress:
+            self._running().run_on_all("report_progress", count("env_steps", env_steps, minimum=0))
 
     def set_training_on(self) -> None:
         """Let the statistics of the members' own normalising wrappers follow the data, if they have any."""

@@ -81,6 +81,10 @@ class Members(Serializable):
     def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Called]:
         raise NotImplementedError
 
+    def report_progress(self, env_steps: int) -> None:
+        """Call each member's `training_progress`."""
+        self.call(np.arange(len(self)), "training_progress", (env_steps,), {})
+
     def get_attr(self, ids: Array, name: str) -> list[Any]:
         raise NotImplementedError
 

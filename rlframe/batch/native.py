@@ -223,6 +223,19 @@ class NativeMembers(Members):
     def call(self, ids: Array, name: str, args: tuple[object, ...], kwargs: dict[str, object]) -> list[Called]:
         return self._one_by_one(ids, lambda one, _: one.call(ONLY, name, args, kwargs))
 
+    def report_progress(self, env_steps: int) -> None:
+        def report(env: MujocoEnv) -> None:
+            with streams.refusing_draws():
+                env.training_progress(env_steps)
+
+        self.check_shared()
+        if (task := turns.changed_for_all(self.task, report)) is None:
+            super().report_progress(env_steps)
+        elif sameness.difference(self.task, self._taking_turns().model, task, assets=False):
+            with _explaining(self.task):
+                sameness.check_batchable(task)
+            self._replace_task(task, self.state)
+
     def get_attr(self, ids: Array, name: str) -> list[Any]:
         owner, _, field = name.partition(".")
         if name in self.state.attributes:

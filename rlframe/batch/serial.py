@@ -17,6 +17,8 @@ from rlframe.core import trees
 from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import Array
 from rlframe.core.trees import Info, Tree
+from rlframe.engine import single
+from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env import attributes, clock
 from rlframe.env.base import Step, close_env, seed_env
 from rlframe.env.proxy import check_reset, reset_info
@@ -94,6 +96,8 @@ class SerialMembers(Members):
         observations, rewards, dones, infos = zip(*self._each(ids, step_one), strict=True)
         reward, done = np.array(rewards, float).reshape(len(ids)), np.array(dones, bool).reshape(len(ids))
         self._infos = (self._infos or {}) | dict(zip(ids.tolist(), infos, strict=True))
+        if isinstance(getattr(self.envs[0], "unwrapped", None), MujocoEnv):
+            single.refuse_batch_keys(infos[0])
         return Step(trees.stack(observations), reward, done, trees.stack_infos(infos))
 
     def latest_infos(self, ids: Array) -> list[Info] | None:

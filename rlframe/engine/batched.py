@@ -1,10 +1,12 @@
 """A step and a reset of many members, for all of which one env runs the hooks. single.py has the same for one env."""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn, TypeAlias, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar, cast
 
+import mujoco.batch
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -12,7 +14,7 @@ from rlframe.core import trees
 from rlframe.core.aliases import Action, Observation, Terms
 from rlframe.core.checks import FLOAT64, Array
 from rlframe.core.trees import Info, Tree
-from rlframe.engine import divergence, sameness, single
+from rlframe.engine import divergence, lost_writes, sameness, single
 from rlframe.engine.member_rng import stride
 from rlframe.engine.member_state import MemberState, as_numbers, conformed
 from rlframe.engine.mujoco_env import MujocoEnv
@@ -101,7 +103,8 @@ class Engine:
         if task.action_noise:
             noise = np.array([rng.standard_normal(controls.shape[1]) for rng in self._rngs()])
             controls = controls + noise * (task.action_noise * task._half_range)
-        if diverged := physics.advance(self.ids, controls, task.frame_skip):
+        applied = functools.partial(self._substep, controls) if declared.substep else controls
+        if diverged := physics.advance(self.ids, applied, task.frame_skip):
             qpos, qvel = divergence.safe_start(diverged, task.init_qpos, task.init_qvel)
             physics.restart(self._indices()[diverged.mask], qpos[diverged.mask], qvel[diverged.mask])
         data = self.data = physics.data(self.ids)
@@ -118,6 +121,7 @@ class Engine:
         if declared.diagnostics:
             info = single.with_diagnostics(terms, self._entries(task.diagnostics(data)))
             self._copy_assigned()
+        single.refuse_batch_keys(info)
         result = tuple.__new__(Step, (observations, rewards, dones, info))
         return divergence.ended(result, diverged.mask, terms) if diverged else result
 
@@ -146,6 +150,29 @@ class Engine:
     def take_counters(self, draws: int) -> Array:
         """Where the members' streams for `member_rng` stand. They move on by `draws`."""
         return _take_counters(self.state, slice(None) if self.ids is None else self.ids, draws)
+
+    def cast_rays(self, origins: Array, directions: Array, groups: Array | None, exclude: int) -> Array:
+        """The task's `cast_rays`, for checked arguments of one shape."""
+        shape = origins.shape[:-1] or (self.size,)
+        if shape[0] != self.size:
+            raise NotNative(
+                f"cast_rays got rays of shape {shape} for {self.size} members. Give origins or directions the leading "
+                "axis, as data.xpos[..., 1, None, :] has"
+            )
+        starts, ways = (rays.reshape(self.size if rays.ndim > 1 else 1, -1, 3) for rays in (origins, directions))
+        return self._present_batch().ray(starts, ways, groups, True, exclude, self.ids)[0].reshape(shape)
+
+    def jacobian(self, body: int, point: Array) -> tuple[Array, Array]:
+        """The task's `jacobian`, for checked arguments."""
+        if point.shape[:-1] not in ((), (self.size,)):
+            raise NotNative(f"jacobian got points of shape {point.shape} for {self.size} members. {AXIS_ADVICE}")
+        return self._present_batch().jac(body, point, self.ids)
+
+    def _present_batch(self) -> mujoco.batch.Batch:
+        """With all that `before_physics` has written so far."""
+        if (data := cast(DataRows, self.data)).written is not None:
+            self.physics.write_back(self.ids, data, self._writable_model)
+        return self.physics.batch
 
     def own_simulation(self) -> NoReturn:
         """For methods that need a whole simulation."""
@@ -190,12 +217,19 @@ class Engine:
         self.data = physics.data(ids)
         return controls
 
+    def _substep(self, controls: Array) -> Array:
+        self.data = cast(Physics, DataRows(self.physics, self.ids))
+        applied = self.task.substep(self.data, np.array(controls, FLOAT64))
+        applied = single.checked_controls(self.task, applied, controls.shape, "substep")
+        self._copy_assigned()
+        return applied
+
     def _observe(self) -> Observation:
-        observed = self.task.observe(self.data)
-        if type(observed) is dict:
-            observations = trees.map_leaves(lambda leaf: self._rows("observe", np.array(leaf, FLOAT64)), observed)
+        observations = single.observation(self.task.observe(self.data))
+        if type(observations) is dict:
+            trees.map_leaves(functools.partial(self._rows, "observe"), observations)
         else:
-            observations = self._rows("observe", np.array(observed, FLOAT64))
+            self._rows("observe", observations)
         self._copy_assigned()
         return observations
 
@@ -228,10 +262,11 @@ class Engine:
                 for row, index in enumerate(indices.tolist()):
                     enter(index)
                     known = state.attributes_of(index, task)
-                    attributes.update(known, _members=_OneMember(self, index), rng=state.rngs[index])
+                    attributes.update(known, _members=(one := _OneMember(self, index)), rng=state.rngs[index])
                     model.load(index)
                     own = {name: given[row] for name, given in keywords.items()}
                     starts.append(single.begin_episode(task, own.pop("init_state", None), own, known))
+                    one.refuse_lost_writes()
                     model.store(index)
                     state.rngs[index] = attributes["rng"]
                     for name, found in values.items():
@@ -283,7 +318,7 @@ class _OneMember:
 
     def __init__(self, engine: Engine, index: int) -> None:
         self.engine, self.index, self.model = engine, index, engine.physics.sim.model
-        self._has_data = False
+        self._loaded: list[bytes] | None = None
 
     @property
     def data(self) -> Physics:
@@ -292,12 +327,18 @@ class _OneMember:
     def own_simulation(self) -> Simulation:
         """The task's simulation, as the member's last episode has left it. Few hooks ask, so it is filled only now."""
         sim, state, rules = self.engine.physics.sim, self.engine.state, self.engine.declared.rules
-        if not self._has_data:
-            self._has_data, edited = True, sim.fields(rules.varying)  # The data is older than those.
+        if self._loaded is None:
+            edited = sim.fields(rules.varying)  # The data is older than those.
             state.load_model(self.index, sim, rules)
             state.load_data(self.index, sim, rules)
             sim.set_fields(edited)
+            self._loaded = lost_writes.noted(sim)
         return sim
+
+    def refuse_lost_writes(self) -> None:
+        if self._loaded is not None:
+            engine = self.engine
+            lost_writes.refuse(engine.task, engine.physics.sim, engine.declared.rules.keyframe, self._loaded)
 
     def take_counters(self, draws: int) -> Array:
         return _take_counters(self.engine.state, slice(self.index, self.index + 1), draws).reshape(())

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import re
 import types
 from collections.abc import Callable
 from typing import Any
@@ -16,9 +17,12 @@ from rlframe.serializable import names
 OPTIONAL_HOOKS = {
     "new_episode": "rng",
     "before_physics": "data, action",
+    "substep": "data, controls",
     "after_reward": "data, action",
     "diagnostics": "data",
 }
+FIRST_NAMES = {"substep": "data|d|physics", "training_progress": r"\w*steps?|n|t"}
+"""Released classes have methods with these names, and as many arguments. The first one's name tells them apart."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -27,6 +31,7 @@ class Declarations:
 
     new_episode: bool
     before_physics: bool
+    substep: bool
     after_reward: bool
     diagnostics: bool
     notes_position: bool  # The task wants to know where it was before the physics, whatever its hooks are.
@@ -41,8 +46,9 @@ def declarations_of(task: Any, base: type, keyframe: int | None) -> Declarations
     if unknown := [name for name in varying if name not in models.field_names()]:
         raise ValueError(f"{cls.__name__}.per_member_model lists {unknown}, which are not fields of a MuJoCo model")
     rules = Rules(cls.has_dynamics, cls.refresh_after_step, varying, models.constant_inputs(varying), keyframe)
+    hooks = {name: has_hook(task, base, name, parameters) for name, parameters in OPTIONAL_HOOKS.items()}
     return Declarations(
-        **{name: _has_hook(task, base, name) for name in OPTIONAL_HOOKS},
+        **hooks | {"substep": hooks["substep"] and cls.has_dynamics},
         notes_position=task._position_to_note() is not None,
         per_member=_names(task.per_member),
         rules=rules,
@@ -54,22 +60,23 @@ def _names(listed: str | tuple[str, ...]) -> tuple[str, ...]:
     return (listed,) if isinstance(listed, str) else tuple(listed)
 
 
-def _has_hook(task: object, base: type, name: str) -> bool:
+def has_hook(task: object, base: type, name: str, parameters: str) -> bool:
     """A class from before these hooks existed may use such a name for something else."""
-    found = inspect.getattr_static(task, name)
+    found = inspect.getattr_static(task, name, None)
     if found is vars(base)[name] or not (callable(found) or isinstance(found, classmethod)):
         return False
     is_method = isinstance(found, types.FunctionType) and name not in vars(task)
-    if _takes(found if is_method else getattr(task, name), len(OPTIONAL_HOOKS[name].split()) + is_method):
+    if _takes(found if is_method else getattr(task, name), is_method, len(parameters.split()), FIRST_NAMES.get(name)):
         return True
-    warn(f"{type(task).__name__}.{name} does not take ({OPTIONAL_HOOKS[name]}), so it is not called as the hook.")
+    warn(f"{type(task).__name__}.{name} does not take ({parameters}), so it is not called as the hook.")
     return False
 
 
 @functools.lru_cache(maxsize=256)
-def _takes(function: Callable[..., object], arguments: int) -> bool:
+def _takes(function: Callable[..., object], takes_self: bool, arguments: int, first_name: str | None) -> bool:
     try:
-        annotated.signature(function).bind(*range(arguments))
+        bound = annotated.signature(function).bind(*range(takes_self + arguments)).arguments
     except TypeError:
         return False
-    return True
+    named = [name for name, value in bound.items() if value == int(takes_self)]  # None is, if it takes *args.
+    return not (first_name and named) or bool(re.fullmatch(f"_*({first_name})?", named[0]))

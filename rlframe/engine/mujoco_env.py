@@ -4,7 +4,7 @@ import copy
 import functools
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias, TypedDict, TypeVar
 
@@ -17,14 +17,14 @@ from rlframe.core.aliases import Action, Bools, Integer, Observation, Terms, any
 from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, count, finite_array, real
 from rlframe.core.randomness import global_state_kept
 from rlframe.core.trees import Info
-from rlframe.engine import divergence, numbers, single
+from rlframe.engine import divergence, numbers, rays, single
 from rlframe.engine.declarations import OPTIONAL_HOOKS, Declarations, declarations_of
 from rlframe.engine.divergence import BIG as BIG
 from rlframe.engine.member_rng import MemberRng, first_counter, stride
 from rlframe.engine.terms import sum_of_squares
 from rlframe.env import clock
 from rlframe.env.base import Env, Step, cached, default
-from rlframe.physics import models, specs, state
+from rlframe.physics import models, queries, specs, state
 from rlframe.physics.locate import find_model
 from rlframe.physics.mjcf import ModelSource, read_model
 from rlframe.physics.protocol import Divergence, Physics
@@ -82,9 +82,9 @@ class MujocoEnv(Env):
     """An env that simulates a MuJoCo model. `model` and `data` are MuJoCo's own objects.
 
     A subclass defines hooks, which can serve one env and a whole batch alike. A reset calls `new_episode`,
-    `initial_state` and `observe`. A step calls `before_physics`, runs the physics, and calls `reward_terms`,
-    `after_reward`, `observe`, `is_done` and `diagnostics`. Or, as in rllab, it overrides `step`, `reset` and
-    `get_current_obs`, and calls `forward_dynamics`.
+    `initial_state` and `observe`. A step calls `before_physics`, runs the physics with `substep` before each
+    of its steps, and calls `reward_terms`, `after_reward`, `observe`, `is_done` and `diagnostics`. Or, as in rllab, it
+    overrides `step`, `reset` and `get_current_obs`, and calls `forward_dynamics`.
 
     Args:
         file_path: The model, in place of `FILE`: a path, MJCF text or an `MjSpec`.
@@ -216,7 +216,8 @@ class MujocoEnv(Env):
         except AttributeError:  # It needs something that `reset` sets.
             with global_state_kept():
                 observation = copy.deepcopy(self).reset()
-        return _space_around(observation, self._observation_bound())
+        uses_hook = type(self).get_current_obs is MujocoEnv.get_current_obs and type(self).reset is MujocoEnv.reset
+        return _space_around(observation, self._observation_bound(), keeps_types=uses_hook)
 
     @default
     def action_bounds(self) -> tuple[Array, Array]:
@@ -258,6 +259,19 @@ class MujocoEnv(Env):
         """
         return action
 
+    def substep(self, data: Physics, controls: Array) -> Array:
+        """Hook: choose the controls for one of a step's `frame_skip` physics steps, as a motor model or a delay does.
+
+        Args:
+            data: The state before that physics step, which the hook must not write. In a batch its fields have a
+                leading axis.
+            controls: The step's controls, from `before_physics`. Each call gets a copy of the same ones.
+
+        Returns:
+            The controls to apply. By default they are unchanged, and the hook is not even called.
+        """
+        return controls
+
     def reward_terms(self, data: Physics, action: Action) -> Terms:
         """Hook: compute the named parts of the reward, which are summed and listed in `info`.
 
@@ -285,7 +299,7 @@ class MujocoEnv(Env):
             data: The present state. In a batch its fields have a leading axis.
 
         Returns:
-            An array or a dict of arrays, with the same leading axis.
+            An array or a dict of arrays, with the same leading axis. An array keeps its type.
         """
         return np.concatenate([data.qpos, data.qvel], axis=-1)
 
@@ -321,6 +335,15 @@ class MujocoEnv(Env):
             The entries by name, with the same leading axis.
         """
         return {}
+
+    def training_progress(self, env_steps: int) -> None:
+        """Hook: follow a curriculum. The built-in trainers call it after each iteration, as on one env.
+
+        It may change any attribute, if all members change it alike. An env that is no `MujocoEnv` may have it too.
+
+        Args:
+            env_steps: The number of env steps in the run so far.
+        """
 
     def reset_info(self) -> Info:
         """Return the entries that `reset_diagnostics` gives for the present state."""
@@ -388,9 +411,7 @@ class MujocoEnv(Env):
         if self._number_types and self._members is None:
             numbers.conform_all(vars(self), self._number_types)
         observed = self.observe(self._sim.data if self._members is None else self._members.data)
-        if type(observed) is dict:
-            return trees.map_leaves(lambda leaf: np.array(leaf, FLOAT64), observed)
-        return np.array(observed, FLOAT64)
+        return single.observation(observed)
 
     @_default
     def forward_dynamics(self, action: Action) -> None:
@@ -448,6 +469,51 @@ class MujocoEnv(Env):
         flat = self._physics().xmat[..., self._body_id(body_name), :]
         return flat.reshape(*flat.shape[:-1], 3, 3).copy()
 
+    def cast_rays(
+        self,
+        origins: ArrayLike,
+        directions: ArrayLike,
+        groups: int | Iterable[int] | None = None,
+        exclude: str | int | None = None,
+    ) -> Array:
+        """Measure the distance to the nearest geom along some rays, as `mj_ray` does in the present state.
+
+        Args:
+            origins: Points in the world's frame, with x, y and z in the last axis.
+            directions: Vectors likewise. The two broadcast together. In a batch, the result's first axis must be the
+                members', unless there is only one ray.
+            groups: The numbers of the geom groups that rays can hit. None means all.
+            exclude: The name or number of a body whose own geoms rays pass through.
+
+        Returns:
+            A distance for each ray, in lengths of its direction, or -1 where it hits nothing.
+        """
+        body = -1 if exclude is None else rays.body_index(self._sim.model, "exclude", exclude)
+        starts, ways = rays.broadcast(origins, directions)
+        if hasattr(self._members, "cast_rays"):
+            return self._members.cast_rays(starts, ways, rays.group_flags(groups), body)
+        sim, rows = self._current_simulation(), (starts.reshape(-1, 3), ways.reshape(-1, 3))
+        found = queries.ray_distances(sim.model, sim.data, *rows, rays.group_flags(groups), body)
+        return found.reshape(starts.shape[:-1])[()]
+
+    def jacobian(self, body: str | int, point: ArrayLike) -> tuple[Array, Array]:
+        """Compute how a point that moves with a body depends on `qvel`, as `mj_jac` does in the present state.
+
+        Args:
+            body: The body's name or number.
+            point: Its x, y and z in the world's frame. In a batch it may have the leading axis.
+
+        Returns:
+            The linear and the angular Jacobian, each of shape (3, nv), and in a batch with the leading axis.
+        """
+        index, where = rays.body_index(self._sim.model, "body", body), rays.vectors("point", point)
+        if hasattr(self._members, "jacobian"):
+            return self._members.jacobian(index, where)
+        if where.ndim > 1:
+            raise ValueError(f"point must be one point, got shape {where.shape}")
+        sim = self._current_simulation()
+        return queries.jacobians(sim.model, sim.data, index, where)
+
     def draw(self, width: int = 480, height: int = 360, camera: CameraChoice = None) -> Array:
         """Make a picture of the present state.
 
@@ -476,6 +542,11 @@ class MujocoEnv(Env):
 
     def _own_simulation(self) -> Simulation:
         return self._sim if self._members is None else self._members.own_simulation()
+
+    def _current_simulation(self) -> Simulation:
+        """With constants that follow what a hook has just written to the model."""
+        (sim := self._own_simulation()).update_constants(self._declared.rules)
+        return sim
 
     @cached
     def _declared(self) -> Declarations:
@@ -615,7 +686,11 @@ def _key_index(model: mujoco.MjModel, keyframe: str | None) -> int | None:
     return None if keyframe is None else names.index(keyframe)
 
 
-def _space_around(observation: Any, bound: float) -> Space:
+def _space_around(observation: Any, bound: float, keeps_types: bool) -> Space:
     if isinstance(observation, dict):
-        return Dict({name: _space_around(part, bound) for name, part in observation.items()})
-    return Box(-bound, bound, np.shape(observation))
+        return Dict({name: _space_around(part, bound, keeps_types) for name, part in observation.items()})
+    dtype: np.dtype[Any] = observation.dtype if keeps_types else FLOAT64
+    if dtype.kind == "f":
+        return Box(-bound, bound, np.shape(observation), dtype)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return Box(low, high, observation.shape, dtype)

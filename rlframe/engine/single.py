@@ -13,7 +13,7 @@ from rlframe.core import trees
 from rlframe.core.aliases import Action, Observation, Terms
 from rlframe.core.checks import Array, finite_array
 from rlframe.core.trees import Info
-from rlframe.engine import divergence, numbers
+from rlframe.engine import divergence, lost_writes, numbers
 from rlframe.env.base import Step
 from rlframe.physics.protocol import Divergence, Physics
 
@@ -64,7 +64,15 @@ def simulate(task: Task, action: Action, known: Known) -> None:
         copy_assigned(task, known)
     if declared.notes_position:
         note_position(task, sim.data)
-    if diverged := sim.advance(task.inject_action_noise(controls), task.frame_skip, declared.rules):
+    controls = task.inject_action_noise(controls)
+
+    def substep() -> Array:
+        applied = task.substep(sim.data, np.array(controls, np.float64))
+        applied = checked_controls(task, applied, sim.controls_shape(), "substep")
+        copy_assigned(task, known)
+        return applied
+
+    if diverged := sim.advance(substep if declared.substep else controls, task.frame_skip, declared.rules):
         recover(task, diverged)
 
 
@@ -78,7 +86,10 @@ def reset(task: Task, init_state: Array | None, keywords: Mapping[str, object]) 
     """Start an episode, and return its first observation."""
     rules, known = task._declared.rules, own_attributes(task)
     task._sim.update_constants(rules)  # The model may have been edited since the last step.
+    before = None if task._declared.is_built_in else lost_writes.noted(task._sim)
     qpos, qvel = begin_episode(task, init_state, keywords, known)
+    if before and hasattr(task.set_state, "is_default"):
+        lost_writes.refuse(task, task._sim, rules.keyframe, before)
     if hasattr(task.set_state, "is_default"):
         task._sim.restart(qpos, qvel, rules)  # Spares checking them again.
     else:
@@ -132,6 +143,13 @@ def note_position(task: Task, data: Physics) -> None:
     task._last_position = position if type(position) is np.float64 else position.copy()
 
 
+def observation(observed: Observation) -> Observation:
+    """What `observe` gave, as arrays of the caller's own. NumPy's values keep their type."""
+    if type(observed) is dict:
+        return trees.map_leaves(observation, observed)
+    return np.array(observed, None if isinstance(observed, np.ndarray | np.generic | int) else np.float64)
+
+
 def entries(diagnostics: Terms) -> Info:
     """What `diagnostics` gave, as values of the caller's own."""
     info = dict(diagnostics)
@@ -150,12 +168,21 @@ def with_diagnostics(terms: Info, diagnostics: Info) -> Info:
     return info
 
 
-def checked_controls(task: object, controls: object, shape: tuple[int, ...]) -> Array:
-    """What `before_physics` has returned, as an array of `shape`."""
+def refuse_batch_keys(info: Info) -> None:
+    """For a member's `info`, whose entries of these names the batch would overwrite."""
+    for name in ("active", "final_observation"):
+        if name in info:
+            raise ValueError(
+                f"A reward term or diagnostic is called {name!r}, as an entry of a batch's info is: rename it"
+            )
+
+
+def checked_controls(task: object, controls: object, shape: tuple[int, ...], hook: str = "before_physics") -> Array:
+    """What a `hook` has returned, as an array of `shape`."""
     found = np.asarray(controls)
     if found.dtype.kind not in "biuf" or found.shape not in (shape, shape[-1:]):
         got = "None" if controls is None else f"{found.dtype} of shape {found.shape}"
-        raise ValueError(f"{type(task).__name__}.before_physics must return the controls, of shape {shape}, got {got}")
+        raise ValueError(f"{type(task).__name__}.{hook} must return the controls, of shape {shape}, got {got}")
     return np.array(found if found.shape == shape else np.broadcast_to(found, shape), np.float64)
 
 

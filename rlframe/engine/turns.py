@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Collection
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from rlframe.checkpoint.copying import exact_copy
 from rlframe.core.checks import Array
@@ -11,6 +11,7 @@ from rlframe.engine import sameness
 from rlframe.engine.assembly import Member
 from rlframe.engine.member_state import MemberState
 from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.physics.protocol import NotNative
 from rlframe.physics.simulation import Simulation
 
 T = TypeVar("T")
@@ -29,6 +30,32 @@ def as_member(state: MemberState, index: int, env: MujocoEnv) -> Member:
     """Member `index` of `state`, in `env`, which is a copy of the task."""
     state.load(index, env)
     return Member(env, state.seeds[index], copy.deepcopy(state.global_streams[index]))
+
+
+class _Hidden:
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotNative(f"{name} is a member's own")
+
+
+def changed_for_all(task: MujocoEnv, work: Callable[[MujocoEnv], object]) -> MujocoEnv | None:
+    """A copy of `task` as `work` leaves it. None if `work` needs the model or anything that a member has of its own.
+
+    It is run with all that hidden. What succeeds so would do the same in every member, and once is enough.
+    """
+    env, own = copy_of(task, task._sim), task._declared.per_member
+    if any(hasattr(type(task), name) for name in own):  # The class's value would show through.
+        return None
+    kept, spaces = {name: vars(env).pop(name) for name in (*own, "rng")}, env._space_rng.bit_generator.state
+    vars(env).update(_members=_Hidden(), rng=(rng := _Hidden()))
+    try:
+        work(env)
+    except Exception:  # If it is a fault of its own, the members' turns raise it again.
+        return None
+    is_alike = env.rng is rng and env._sim is task._sim and env._space_rng.bit_generator.state == spaces
+    if not (is_alike and vars(env).keys().isdisjoint(own)):
+        return None
+    vars(env).update(kept, _members=None)
+    return env
 
 
 class Turns:

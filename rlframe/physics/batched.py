@@ -3,7 +3,7 @@
 import operator
 import os
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import mujoco
@@ -15,7 +15,7 @@ from rlframe.physics import internals, models, stages
 from rlframe.physics.batch_state import PhysicsState
 from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.physics.internals import unprofiled
-from rlframe.physics.protocol import MAX_SANE, Divergence, Rules, is_sane
+from rlframe.physics.protocol import MAX_SANE, Controls, Divergence, Rules, is_sane
 from rlframe.physics.rows import DataRows, ModelRows
 from rlframe.physics.simulation import INSTABILITY_WARNINGS, Simulation
 from rlframe.physics.stages import NONE, VELOCITY
@@ -33,6 +33,8 @@ class Simulations:
     """
 
     batch: Any = None  # The `mujoco.batch.Batch`, from `start` to `stop`.
+    _is_between = _is_current = False  # Whether it is between substeps, and then whether derived fields are current.
+    _moving: Array | None = None  # The `ids` of that step.
 
     def __init__(self, sim: Simulation, rules: Rules, state: PhysicsState, reads: Iterable[str], threads: int) -> None:
         self.sim, self.rules, self.state, self.reads, self.threads = sim, rules, state, set(reads), threads
@@ -88,6 +90,12 @@ class Simulations:
                 self._recompute()
             else:
                 self.start()
+            self._is_current = False
+        if self._is_between and not self._is_current:  # Most `substep` hooks read no such field, and so pay for none.
+            with unprofiled:
+                self.batch.forward(self._moving, self._setup.stage)
+                self._finish(self._moving, stepped=True)
+            self._is_current = True
         return self.state.derived[name]
 
     def model_field(self, name: str) -> Array | None:
@@ -122,11 +130,27 @@ class Simulations:
                 self.state.model[name][rows] = written[name]
             self.update_constants(ids)
 
-    def advance(self, ids: Array | None, controls: Array, substeps: int) -> Divergence | None:
+    def advance(self, ids: Array | None, controls: Controls, substeps: int) -> Divergence | None:
         """Apply `controls` for `substeps` steps. Simulations that diverge must then be restarted."""
-        batch, state, rules, rows = self.batch, self.state, self.rules, EVERYONE if ids is None else ids
-        state.data["ctrl"][rows], state.captured[rows] = controls, None
+        rows = EVERYONE if ids is None else ids
+        self.state.captured[rows] = None
         before = self._motion.copy() if ids is None else self._motion[ids]
+        if callable(controls):
+            self._advance_by_substeps(ids, controls, substeps)
+        else:
+            self._step(ids, controls, substeps)
+        bound, no_warnings = self._calm
+        if np.maximum.reduce(np.abs(self._motion), None, initial=0) < bound and self._warnings.tobytes() == no_warnings:
+            return None
+        nq = self.sim.model.nq
+        sane = [is_sane(motion[:nq], motion[nq:]) for motion in self._motion[rows]]
+        diverged = self._warnings[rows].any(axis=(1, 2)) | ~np.array(sane)
+        self._warnings[...] = 0
+        return Divergence(diverged, before[:, :nq], before[:, nq:]) if diverged.any() else None
+
+    def _step(self, ids: Array | None, controls: Array, substeps: int) -> None:
+        batch, state, rules, rows = self.batch, self.state, self.rules, EVERYONE if ids is None else ids
+        state.data["ctrl"][rows] = controls
         with unprofiled:
             if not rules.has_dynamics:
                 batch.forward(ids, max(self._setup.stage, VELOCITY))
@@ -137,14 +161,22 @@ class Simulations:
                 batch.step(ids, substeps)
             if self._setup.afterwards:
                 self._finish(ids, stepped=rules.has_dynamics)
-        bound, no_warnings = self._calm
-        if np.maximum.reduce(np.abs(self._motion), None, initial=0) < bound and self._warnings.tobytes() == no_warnings:
-            return None
-        nq = self.sim.model.nq
-        sane = [is_sane(motion[:nq], motion[nq:]) for motion in self._motion[rows]]
-        diverged = self._warnings[rows].any(axis=(1, 2)) | ~np.array(sane)
-        self._warnings[...] = 0
-        return Divergence(diverged, before[:, :nq], before[:, nq:]) if diverged.any() else None
+
+    def _advance_by_substeps(self, ids: Array | None, controls: Callable[[], Array], substeps: int) -> None:
+        rows = EVERYONE if ids is None else ids
+        self.state.substeps[rows] = 0
+        for left in reversed(range(substeps)):
+            self._is_between, self._is_current, self._moving = True, False, ids
+            try:
+                applied = controls()
+            finally:
+                self._is_between = False
+            if left:
+                self.state.data["ctrl"][rows] = applied
+                with unprofiled:
+                    self.batch.step(ids)
+            else:
+                self._step(ids, applied, 1)
 
     def restart(self, ids: Array | None, qpos: Array, qvel: Array) -> None:
         """Start afresh from this state, at time zero and with a cold solver."""

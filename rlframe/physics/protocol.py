@@ -2,12 +2,16 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from rlframe.core.aliases import Bools, Numbers
 from rlframe.core.checks import Array
 
 MAX_SANE = 1e6  # A position or velocity beyond this has diverged. MuJoCo itself lets far larger ones pass.
+
+Controls: TypeAlias = Array | Callable[[], Array]
+"""Those of a whole step, or what gives them anew before each of its substeps."""
 
 
 class Physics(Protocol):

@@ -13,7 +13,7 @@ from rlframe.physics import models, savers, state
 from rlframe.physics.callbacks import callbacks_suspended
 from rlframe.physics.internals import unprofiled
 from rlframe.physics.mjcf import ModelSource
-from rlframe.physics.protocol import Divergence, Rules, is_sane
+from rlframe.physics.protocol import Controls, Divergence, Rules, is_sane
 from rlframe.physics.snapshots import constant_inputs_of, set_field
 from rlframe.rendering.scene import Ball, Renderer
 from rlframe.serializable import SaveError, Serializable, lend
@@ -52,14 +52,24 @@ class Simulation(Serializable):
         lend(self, part)
         savers.track(part)
 
-    def advance(self, controls: np.ndarray, substeps: int, rules: Rules) -> Divergence | None:
+    def advance(self, controls: Controls, substeps: int, rules: Rules) -> Divergence | None:
         """Apply `controls` for `substeps` steps. If the simulation diverges, it must then be restarted."""
         model, data = self.model, self.data
         _, qpos, qvel, ctrl, warnings = self._arrays if self._arrays[0] is data else self._look_up_arrays()
         if rules.constant_inputs:
             self.update_constants(rules)
         before = qpos.tobytes(), qvel.tobytes()
-        ctrl[...] = controls
+        if callable(controls):
+            for left in reversed(range(substeps)):
+                with unprofiled:
+                    state.refresh(model, data)
+                ctrl[...] = controls()
+                if left:
+                    with unprofiled:
+                        mujoco.mj_step(model, data)
+            substeps = 1
+        else:
+            ctrl[...] = controls
         with unprofiled:
             if rules.has_dynamics:
                 mujoco.mj_step(model, data, substeps)

@@ -20,6 +20,7 @@ from rlframe.env.proxy import layers
 from rlframe.physics.protocol import NotNative
 from rlframe.spaces import Space
 from rlframe.suites.gym.fingerprint import fingerprint
+from rlframe.testing.misspelt import misspelt_hook
 
 STEPS = 45
 RESET_EVERY = 15
@@ -34,6 +35,7 @@ class EnvCheckError(AssertionError, ValueError):
 def check_env(env: Env | Batch) -> None:
     """Check that an env keeps the rules that batches, samplers and checkpoints rely on.
 
+    - No hook's name is misspelt.
     - Observations lie in `observation_space`, and are fresh arrays. Rewards are finite, and `done` is a boolean.
     - `step` leaves the caller's action alone, and neither it nor `reset` draws from the global random state.
     - The same seed and actions give the same results.
@@ -55,6 +57,8 @@ def check_env(env: Env | Batch) -> None:
         for name in SPACES:
             if not isinstance(space := getattr(env, name, None), Space):
                 raise EnvCheckError(f"{name} is {space!r}: set it to a space from rlframe.spaces")
+        if found := misspelt_hook(type(env.unwrapped)):
+            raise EnvCheckError(f"{type(env.unwrapped).__name__}.{found[0]} is never used: did you mean {found[1]}?")
         actions = _actions(env.action_space, STEPS)
         _check_steps(_pickled(env), actions)
         _check_seeding(env, actions)

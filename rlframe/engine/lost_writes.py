@@ -1,0 +1,35 @@
+"""Refusing what the hooks of a reset write to `data` for the coming episode, since the reset then clears it."""
+
+import mujoco
+import numpy as np
+
+from rlframe.physics import models
+from rlframe.physics.simulation import Simulation
+
+# Positions, velocities and controls are not here: hooks use those to try out or settle a start, and then return it.
+FIELDS = ("mocap_pos", "mocap_quat", "eq_active", "userdata", "xfrc_applied", "qfrc_applied")
+MODEL_FIELDS = {"mocap_pos": "body_pos", "mocap_quat": "body_quat", "eq_active": "eq_active0"}
+
+
+def noted(sim: Simulation) -> list[bytes]:
+    """The fields, for `refuse`."""
+    return [getattr(sim.data, name).tobytes() for name in FIELDS]
+
+
+def refuse(task: object, sim: Simulation, keyframe: int | None, before: list[bytes]) -> None:
+    """Raise if a field has been changed, and not to what the reset gives it anyway."""
+    if (after := noted(sim)) == before:
+        return
+    fresh = models.scratch_data(sim.model)
+    mujoco.mj_resetData(sim.model, fresh)
+    from_key = {} if keyframe is None else models.keyframe_fields(sim.model, keyframe)
+    for name, old, new in zip(FIELDS, before, after, strict=True):
+        written = getattr(sim.data, name)
+        was = np.frombuffer(old, written.dtype).reshape(written.shape)
+        if old != new and ((written != was) & (written != from_key.get(name, getattr(fresh, name)))).any():
+            cure = "Keep the value in a per_member attribute, and write it in before_physics"
+            if name in MODEL_FIELDS and name not in from_key:
+                cure += f". Or write self.model.{MODEL_FIELDS[name]}, and list that in per_member_model"
+            raise ValueError(
+                f"A reset hook of {type(task).__name__} writes data.{name}, which the reset clears. {cure}."
+            )
