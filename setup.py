@@ -13,6 +13,7 @@ EXTRAS = {
     "compat": ["mako>=1.3"],
     "control": ["dm_control>=1.0.54; python_version < '3.13'"],
     "gym": ["gym==0.26.2"],
+    "onnx": ["onnx>=1.17", "onnxscript>=0.5", "torch>=2.9"],
     "plot": ["matplotlib>=3.8"],
     "ray": ["ray>=2.61"],
     "sb3": ["stable-baselines3>=2.9"],
@@ -20,7 +21,9 @@ EXTRAS = {
     "torch": ["torch>=2.4"],
     "video": ["imageio-ffmpeg>=0.5", "pygame-ce>=2.5"],
 }
-LIGHT = sorted({package for name in EXTRAS.keys() - {"ray", "sb3", "tensorboard", "torch"} for package in EXTRAS[name]})
+LIGHT = sorted(
+    {package for name in EXTRAS.keys() - {"onnx", "ray", "sb3", "tensorboard", "torch"} for package in EXTRAS[name]}
+)
 EXTRAS["test"] = [*LIGHT, "pytest", "pytest-xdist", "hypothesis", "ipython", "ruff", "mypy", "setuptools>=70.1"]
 EXTRAS["test"] += ["opencv-python-headless"]  # For Gymnasium's ResizeObservation.
 EXTRAS["test"] += ["minari[hdf5]>=0.5.4"]  # Its `create` extra adds JAX, which only its DataCollector needs.
@@ -28,6 +31,7 @@ EXTRAS["test"] += ["minari[hdf5]>=0.5.4"]  # Its `create` extra adds JAX, which 
 EXTRAS["test-all"] = [*EXTRAS["test"], "torch==2.13.0", "ray==2.61.*", *EXTRAS["sb3"], *EXTRAS["tensorboard"]]
 EXTRAS["test-all"] += ["gymnasium-robotics>=1.4.2", "minigrid>=3.3", "scipy"]  # The Makefile adds Meta-World.
 EXTRAS["test-all"] += ["jax", "submitit>=1.5", "hydra-core>=1.3", "optuna>=5", "wandb>=0.32"]
+EXTRAS["test-all"] += [*EXTRAS["onnx"], "onnxruntime"]
 EXTRAS["docs"] = ["sphinx>=9,<10", "myst-parser>=5", "furo>=2025.12"]
 EXTRAS["bench"] = ["envpool==1.2.5", "cpprb>=11", "torch==2.13.0", *EXTRAS["sb3"]]
 

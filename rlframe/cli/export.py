@@ -1,4 +1,4 @@
-"""Write a trained policy with its normalisation, for plain PyTorch."""
+"""Write a trained policy with its normalisation, for plain PyTorch or as ONNX."""
 
 import argparse
 import contextlib
@@ -16,30 +16,45 @@ from rlframe.spaces import Box, Dict, Product
 from rlframe.train import protocol, runs
 from rlframe.wrappers.normalizer import Normalizer
 
+FORMATS = {
+    ".pt": ("TorchScript", "torch.jit.load({!r})"),
+    ".pt2": ("a program of torch.export", "torch.export.load({!r}).module()"),
+    ".onnx": (
+        "ONNX, for float32",
+        'onnxruntime.InferenceSession({!r})  # policy.run(None, {{"observations": rows}})[0]',
+    ),
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dir", metavar="DIR", type=options.path, help="a folder that `rlframe train` wrote")
     parser.add_argument("--best", action="store_true", help="take the checkpoint with the highest mean return")
-    formats = "TorchScript, or with the suffix .pt2 a program of torch.export (%(default)s)"
+    formats = ".onnx for ONNX, .pt2 for a program of torch.export, or else TorchScript (%(default)s)"
     parser.add_argument("-o", "--output", metavar="FILE", type=options.path, default=Path("policy.pt"), help=formats)
 
 
 def run(given: argparse.Namespace) -> int:
     require("torch", "torch")
     export = importlib.import_module("rlframe.train.export")
-    as_program = given.output.suffix == ".pt2"
+    name, suffix = str(given.output), given.output.suffix.lower()
     with runs.opened(given.dir, best=given.best) as trainer:
-        name, width = str(given.output), trainer.spec.observation_space.flat_dim
-        atomic.write_bytes(given.output, export.exported(trainer.policy(), width, as_program=as_program))
+        policy = trainer.policy()
+        space = getattr(policy, "spec", trainer.spec).observation_space
+        atomic.write_bytes(given.output, export.exported(policy, space.flat_dim, suffix))
         if _normalises_observations(trainer):
             warnings.warn(
                 "The task's own wrapper normalises observations, and its statistics are not in the file: give the "
                 "policy what that wrapper returns. Training normalises by itself, so a new run can do without it.",
                 stacklevel=1,
             )
-    loading = f"torch.export.load({name!r}).module()" if as_program else f"torch.jit.load({name!r})"
-    print(f"Wrote {name}. It turns the task's observations of shape (n, {width}) into actions:")
-    print(f"policy = {loading}")
+    kind, loading = FORMATS.get(suffix, FORMATS[".pt"])
+    reason = "" if suffix in FORMATS else f", since its suffix is none of {', '.join(FORMATS)}"
+    print(f"Wrote {name} as {kind}{reason}.")
+    print(f"It turns the task's observations of shape (n, {space.flat_dim}) into actions:")
+    print(f"policy = {loading.format(name)}")
+    if isinstance(space, Dict):
+        parts = ", then ".join(f"{key} ({part.flat_dim})" for key, part in space.spaces.items())
+        print(f"Each row has the flattened keys {parts}.")
     if hasattr(trainer, "with_skills"):
         appended = trainer.with_skills(protocol.training_batch(trainer).get_env(0)).skill_space.flat_dim
         print(f"The last {appended} numbers of each observation are the skill.")

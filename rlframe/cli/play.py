@@ -9,14 +9,16 @@ import mujoco
 import numpy as np
 
 from rlframe.adapters.five_values import frames_per_second
-from rlframe.cli import options, skills
+from rlframe.catalog import make
+from rlframe.cli import options, skills, values
 from rlframe.core.aliases import AnyEnv
-from rlframe.env.base import Step, seed_env
+from rlframe.env.base import SPACES, Step, seed_env
 from rlframe.env.protocols import Policy
 from rlframe.env.proxy import ProxyEnv
 from rlframe.rendering.paths import PathsFigure
 from rlframe.rendering.video import VideoWriter, filming_stride
 from rlframe.sampling.rollout import rollout
+from rlframe.spaces import Dict, Space
 from rlframe.tasks.v5 import V5Env
 from rlframe.train import protocol, runs
 from rlframe.train.coverage import has_ground_position
@@ -34,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--paths", metavar="FILE", type=options.path, help="draw the robot's path for each skill")
     parser.add_argument("--window", action="store_true", help="show the episodes in a window")
     parser.add_argument("--episodes", type=options.whole_number(1), default=3, help="with --paths, of each skill")
+    changed = "try the policy on the task with this keyword changed; repeats"
+    parser.add_argument("--env-arg", metavar="NAME=VALUE", type=values.assignment, action="append", help=changed)
     parser.add_argument("--seed", type=options.whole_number(0), default=0)
 
 
@@ -64,6 +68,8 @@ def run(given: argparse.Namespace) -> int:
     with runs.opened(given.dir, best=given.best) as trainer:
         batch = protocol.evaluation_batch(trainer)
         env, policy, horizon = batch.get_env(0), trainer.policy(), batch.horizon
+        if given.env_arg:
+            env, horizon = _changed(env, trainer, given)
     if isinstance(env, V5Env) and env.camera_id is None and mujoco.mj_name2id(env.model, CAMERA, "track") >= 0:
         env.camera_name = env.camera_name or "track"  # Gymnasium's view stays behind.
     np.random.seed(given.seed % 2**32)
@@ -76,6 +82,30 @@ def run(given: argparse.Namespace) -> int:
         option = "--skill" if given.paths is None else "--paths"
         raise ValueError(f"{option} needs a run with skills, such as one of --algo metra, and {given.dir} has none")
     return 0
+
+
+def _changed(trained: AnyEnv, trainer: protocol.Trainer, given: argparse.Namespace) -> tuple[AnyEnv, int | None]:
+    """A new env with the keywords of `--env-arg`, and its time limit. It has what `trained` has learnt of the data."""
+    task = runs.import_task(given.dir) or trainer.task
+    changes, limit = values.env_kwargs(task, given.env_arg), protocol.evaluation_batch(trainer).horizon
+    with values.naming_unknown_keywords(task, changes):
+        old, new = (
+            make(task, 1, seed=given.seed, backend="serial", env_kwargs=trainer.env_kwargs | each)
+            for each in ({}, changes)
+        )
+    with old, new:
+        if any(_layout(getattr(old, name)) != _layout(getattr(new, name)) for name in SPACES):
+            raise ValueError(
+                f"--env-arg changes the task's spaces from {old.spec} to {new.spec}: the policy cannot fit"
+            )
+        env = new.get_env(0)
+    if hasattr(env, "copy_stats_from"):
+        env.copy_stats_from(trained)
+    return env, limit if new.horizon in (None, old.horizon) else new.horizon
+
+
+def _layout(space: Space) -> object:
+    return {key: _layout(part) for key, part in space.spaces.items()} if isinstance(space, Dict) else space.flat_dim
 
 
 def _limited(env: AnyEnv, horizon: int | None) -> AnyEnv:

@@ -16,6 +16,8 @@ from rlframe.batch.placement import BACKENDS
 from rlframe.catalog import canonical_name, env_maker
 from rlframe.checkpoint import Checkpointer, listing, manifest
 from rlframe.cli import algos, options, values
+from rlframe.log import events
+from rlframe.spaces import Dict
 from rlframe.tasks.registry import NAMED
 from rlframe.train import progress, protocol, runs
 from rlframe.train.protocol import Trainer
@@ -40,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             default=[],
             help=f"{purpose}; repeats",
         )
+    parser.add_argument("--tensorboard", action="store_true", help="write progress.csv's rows there too")
     parser.add_argument("--backend", choices=BACKENDS, default="auto", help="where the envs run")
     parser.add_argument("--workers", type=options.whole_number(1), help="threads, processes or actors")
 
@@ -47,6 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> int:
     if given.dir.exists() and not given.dir.is_dir():
         raise ValueError(f"--dir must be a folder, and {given.dir} is a file")
+    if given.tensorboard:
+        events.check_installed()
     imported: str | None
     if given.task is not None:
         imported = given.task = canonical_name(given.task)
@@ -93,10 +98,7 @@ def _choices(
     settings = values.read_all("--set", given.set + [("budget", str(given.steps))] * bool(given.steps), defaults)
     if settings_class and (unknown := [name for name in settings if name not in defaults]):
         raise values.unknown_name(f"--set, with --algo {algo},", unknown[0], defaults)
-    env_kwargs = values.read_all("--env-arg", given.env_arg, values.env_defaults(task) if given.env_arg else {})
-    if "seed" in env_kwargs:
-        raise ValueError("--env-arg cannot give the seed, since each env needs another: use --seed")
-    return env_kwargs, settings
+    return values.env_kwargs(task, given.env_arg), settings
 
 
 def _new_run(kind: Callable[..., Trainer], given: argparse.Namespace) -> Trainer:
@@ -109,19 +111,19 @@ def _new_run(kind: Callable[..., Trainer], given: argparse.Namespace) -> Trainer
         raise ValueError(f"{algo} is not a trainer: its settings_class must be a subclass of rlframe.Settings")
     env_kwargs, settings = _choices(given.task, algo, settings_class, given)
     keywords = {"env_kwargs": env_kwargs, "settings": settings, "backend": given.backend, "workers": given.workers}
-    try:
+    with values.naming_unknown_keywords(given.task, env_kwargs):
         trainer = kind(given.task, given.seed or 0, **keywords)
-    except Exception as error:  # Only a constructor knows what its **kwargs take.
-        known = values.env_defaults(given.task) if env_kwargs else {}
-        if unknown := [name for name in env_kwargs if name not in known and repr(name) in str(error)]:
-            raise values.unknown_name("--env-arg", unknown[0], known) from error
-        raise
     if missing := protocol.missing_parts(trainer):
         raise ValueError(f"{algo} is not a trainer: it lacks {', '.join(missing)}. See rlframe.Trainer.")
     if runs.own_class(algo):  # The manifest takes these two, and so a resume finds the user's files.
         vars(trainer)["trainer_source"] = algo
     if runs.own_class(algo) or runs.own_class(given.task):
         vars(trainer)["task_folder"] = os.getcwd()
+    if isinstance(whole := protocol.training_batch(trainer).observation_space, Dict):
+        read = getattr(trainer.policy(), "spec", trainer.spec).observation_space
+        keys = ", ".join(map(str, (read if isinstance(read, Dict) else whole).spaces))
+        can_choose = getattr(trainer.settings, "actor_keys", ()) is None
+        print(f"The actor reads the keys {keys}." + " To choose fewer, give --set actor_keys=KEY,KEY." * can_choose)
     return trainer
 
 
@@ -148,8 +150,8 @@ def _resumed(
             )
     task = imported or trainer.task
     env_kwargs, settings = _choices(task, algo, type(trainer.settings), given)
-    wanted = vars(dataclasses.replace(trainer.settings, **settings))
-    for had, asked_for in ((trainer.env_kwargs, env_kwargs), (vars(trainer.settings), wanted)):
+    wanted = dataclasses.asdict(dataclasses.replace(trainer.settings, **settings))
+    for had, asked_for in ((trainer.env_kwargs, env_kwargs), (dataclasses.asdict(trainer.settings), wanted)):
         saved_texts = manifest.texts(had)
         for name, text in manifest.texts(asked_for).items():
             if (saved := saved_texts.get(name)) != text:
@@ -165,7 +167,7 @@ def _resumed(
 
 
 def _train(trainer: Trainer, checkpoints: Checkpointer, given: argparse.Namespace, *, is_saved: bool) -> None:
-    saver = PacedSaver(checkpoints)
+    saver = PacedSaver(checkpoints, given.tensorboard)
 
     def position() -> int:
         return trainer.iteration if given.iterations else trainer.env_steps
@@ -176,7 +178,7 @@ def _train(trainer: Trainer, checkpoints: Checkpointer, given: argparse.Namespac
         return trainer.iteration > 0 and trainer.out_of_budget
 
     if is_saved:
-        progress.write_progress(given.dir, trainer.progress)
+        saver.write_table(trainer)
     else:
         saver.save(trainer)
     if finished():
@@ -225,4 +227,4 @@ def _command(trainer: Trainer, given: argparse.Namespace) -> str:
             words += [f"--{name}", str(value)]
     for option, pairs in (("--env-arg", given.env_arg), ("--set", given.set)):
         words += [word for name, text in pairs for word in (option, f"{name}={text}")]
-    return shlex.join(words)
+    return shlex.join(words + ["--tensorboard"] * given.tensorboard)

@@ -6,7 +6,7 @@ import contextlib
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gymnasium.envs import registration
@@ -68,6 +68,26 @@ def read_all(option: str, pairs: Iterable[tuple[str, str]], defaults: Mapping[st
         if values.setdefault(name, value) is not value and values[name] != value:
             raise ValueError(f"{option} gives {name} twice, as {values[name]!r} and as {value!r}")
     return values
+
+
+def env_kwargs(task: str, pairs: Sequence[tuple[str, str]]) -> dict[str, object]:
+    """The values of `--env-arg`."""
+    keywords = read_all("--env-arg", pairs, env_defaults(task) if pairs else {})
+    if "seed" in keywords:
+        raise ValueError("--env-arg cannot give the seed, since each env needs another: use --seed")
+    return keywords
+
+
+@contextlib.contextmanager
+def naming_unknown_keywords(task: str, keywords: Mapping[str, object]) -> Iterator[None]:
+    """Around the making of an env, since only a constructor knows what its **kwargs take."""
+    try:
+        yield
+    except Exception as error:
+        known = env_defaults(task) if keywords else {}
+        if unknown := [name for name in keywords if name not in known and repr(name) in str(error)]:
+            raise unknown_name("--env-arg", unknown[0], known) from error
+        raise
 
 
 def env_defaults(task: str) -> dict[str, object]:

@@ -9,6 +9,7 @@ REQUIREMENTS = {
     "compat": ("mako>=1.3",),
     "control": ("dm_control>=1.0.54",),
     "gym": ("gym==0.26.2",),
+    "onnx": ("onnx>=1.17", "onnxscript>=0.5", "torch>=2.9"),
     "plot": ("matplotlib>=3.8",),
     "ray": ("ray>=2.61",),
     "sb3": ("stable-baselines3>=2.9",),

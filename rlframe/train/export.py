@@ -1,12 +1,16 @@
-"""A trained policy as a file that PyTorch runs without rlframe."""
+"""A trained policy as a file that PyTorch or an ONNX runtime runs without rlframe."""
 
+import contextlib
 import io
+import logging
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from rlframe.core.extras import require
 from rlframe.spaces import Discrete
 from rlframe.train.policy import LinearPolicy
 
@@ -41,8 +45,20 @@ class RowsOrOne(nn.Module):
         return actions[0] if observations.dim() == 1 else actions
 
 
-def exported(policy: object, width: int, *, as_program: bool) -> bytes:
-    """The file's content: TorchScript, or a program of `torch.export`. The policy's gradients are switched off."""
+class InFloat32(nn.Module):
+    """A policy that takes and gives float32, as a robot's runtime does."""
+
+    def __init__(self, policy: nn.Module) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def forward(self, observations: Tensor) -> Tensor:
+        actions = self.policy(observations.double())
+        return actions.float() if actions.is_floating_point() else actions
+
+
+def exported(policy: object, width: int, suffix: str) -> bytes:
+    """A file of the kind that `suffix` names, or else TorchScript. The policy's gradients are switched off."""
     module = LinearModule(policy) if isinstance(policy, LinearPolicy) else policy
     if not isinstance(module, nn.Module):
         raise ValueError(
@@ -52,10 +68,32 @@ def exported(policy: object, width: int, *, as_program: bool) -> bytes:
     module.requires_grad_(False)
     file = io.BytesIO()
     example = torch.zeros(2, width, dtype=torch.float64)
-    if as_program:
-        program = torch.export.export(module, (example,), dynamic_shapes=({0: torch.export.Dim("n")},))
+    any_rows = ({0: torch.export.Dim("n")},)
+    if suffix == ".onnx":
+        require("onnxscript", "onnx")
+        names = {"input_names": ["observations"], "output_names": ["actions"]}
+        with _quietly():
+            model = torch.onnx.export(
+                InFloat32(module).eval(), (example.float(),), dynamic_shapes=any_rows, verbose=False, **names
+            )
+        file.write(model.model_proto.SerializeToString())
+    elif suffix == ".pt2":
+        program = torch.export.export(module, (example,), dynamic_shapes=any_rows)
         torch.export.save(program, file)
     else:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Robots and C++ still load it.
             torch.jit.save(torch.jit.script(RowsOrOne(torch.jit.trace(module, example), width)), file)
     return file.getvalue()
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """PyTorch's exporter logs each optional package that it lacks, and warns of its own deprecated calls."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            yield
+    finally:
+        logger.setLevel(level)

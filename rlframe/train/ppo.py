@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from rlframe import (
     Box,
+    Dict,
     Discrete,
     EnvBatcher,
     EnvSpec,
@@ -25,12 +26,14 @@ from rlframe import (
     RunningMeanVar,
     RunningNormalize,
     Serializable,
+    Space,
     make,
     one_thread,
 )
 
 EPISODES_IN_MEAN = 100
 FALLBACK_TIME_LIMIT = 500  # For a task that has none.
+NOT_AVERAGED = ("active", "final_observation", "TimeLimit.truncated", "raw_reward", "diverged")  # Of `info`.
 MAX_INPUT = 10.0  # Standardised observations are clipped to this.
 
 
@@ -120,7 +123,24 @@ class NeuralPolicy(nn.Module):
     @torch.no_grad()
     def get_actions(self, observations: ArrayLike | Mapping[str, object]) -> tuple[NDArray[Any], dict[str, Any]]:
         """Return the most likely actions for a batch's `observations`, and an empty info, as `rollout` expects."""
-        return self(torch.tensor(self.spec.observation_space.flatten_n(observations))).numpy(), {}
+        space = self.spec.observation_space
+        if isinstance(space, Dict) and isinstance(
+            observations, Mapping
+        ):  # It may have more keys than the policy reads.
+            observations = {key: observations[key] for key in space.spaces if key in observations}
+        return self(torch.tensor(space.flatten_n(observations))).numpy(), {}
+
+
+def chosen_parts(space: Space, name: str, settings: PPOSettings) -> tuple[Space, slice | Tensor]:
+    """The parts of `space` that the setting `name` chooses, and their columns in a flat observation."""
+    if (keys := getattr(settings, name)) is None:
+        return space, slice(None)
+    if not (isinstance(space, Dict) and set(keys) <= space.spaces.keys()):
+        found = f"the keys {list(space.spaces)}" if isinstance(space, Dict) else "no keys, since it is no Dict"
+        raise ValueError(f"{name} is {list(keys)}, but the observation has {found}")
+    widths = [part.flat_dim for part in space.components]
+    columns = dict(zip(space.spaces, torch.arange(space.flat_dim).split(widths), strict=True))
+    return Dict({key: space[key] for key in keys}), torch.cat([columns[key] for key in keys])
 
 
 class Experience(NamedTuple):
@@ -152,7 +172,7 @@ class PPO(Serializable):
         env_steps: The number of env steps so far.
         progress: A dict for each iteration, with the keys `iteration`, `env_steps`, `mean_return`, `std_return`,
             `mean_length` and `seconds`. Returns and lengths are those of the last 100 training episodes, and are `nan`
-            until one has ended.
+            until one has ended. Then come the means per step of the reward terms and diagnostics.
     """
 
     settings_class: ClassVar[type[PPOSettings]] = PPOSettings
@@ -176,12 +196,15 @@ class PPO(Serializable):
         self.env = RunningNormalize(self.training_batch, obs=False, gamma=self.settings.gamma)  # Scales the rewards.
         self.spec = self.training_batch.spec
         self.observed = RunningMeanVar(shape=self.spec.observation_space.flat_dim)
+        self.mean, self.std = torch.tensor(self.observed.mean), torch.tensor(self.observed.var)
         self.observations = self._flat(self.env.reset())
+        actor_space, self.actor_columns = chosen_parts(self.spec.observation_space, "actor_keys", self.settings)
+        critic_space, self.critic_columns = chosen_parts(self.spec.observation_space, "critic_keys", self.settings)
 
         self.generator = torch.Generator().manual_seed(torch_seed)
         with one_thread():
-            self.actor = NeuralPolicy(self.spec, self.settings, self.generator)
-            self.critic = network([len(self.observed.mean), *self.settings.hidden, 1], 1.0, self.generator)
+            self.actor = NeuralPolicy(EnvSpec(actor_space, self.spec.action_space), self.settings, self.generator)
+            self.critic = network([critic_space.flat_dim, *self.settings.hidden, 1], 1.0, self.generator)
         parameters = [*self.actor.parameters(), *self.critic.parameters()]
         self.optimizer = torch.optim.Adam(parameters, eps=1e-5, fused=True)
 
@@ -217,8 +240,9 @@ class PPO(Serializable):
             raise RuntimeError(f"The budget of {settings.budget:,} steps is used up, and the learning rate is 0")
         steps_left = settings.budget - self.env_steps
         self.optimizer.param_groups[0]["lr"] = settings.learning_rate * steps_left / settings.budget
+        steps = min(settings.rollout_steps, math.ceil(steps_left / settings.members))
         with one_thread():
-            experience = self._collect(min(settings.rollout_steps, math.ceil(steps_left / settings.members)))
+            experience, totals = self._collect(steps)
             self._learn(experience)
         if not all(weights.isfinite().all() for weights in self.optimizer.param_groups[0]["params"]):
             raise FloatingPointError(
@@ -226,50 +250,60 @@ class PPO(Serializable):
                 f"try a learning_rate below {settings.learning_rate:g}"
             )
         self.observed.update(experience.observations.flatten(0, 1).numpy())
-        self.actor.mean = torch.tensor(self.observed.mean)
-        self.actor.std = torch.tensor(np.sqrt(self.observed.var + 1e-8))
+        self.mean, self.std = torch.tensor(self.observed.mean), torch.tensor(np.sqrt(self.observed.var + 1e-8))
+        self.actor.mean, self.actor.std = self.mean[self.actor_columns], self.std[self.actor_columns]
 
         returns, lengths = np.transpose(self.episodes or [(math.nan, math.nan)])
         self.env_steps += experience.rewards.numel()
+        self.training_batch.report_progress(self.env_steps)
         self.seconds += time.perf_counter() - started
-        self.progress.append(
-            {
-                "iteration": self.iteration + 1,
-                "env_steps": self.env_steps,
-                "mean_return": float(returns.mean()),
-                "std_return": float(returns.std()),
-                "mean_length": float(lengths.mean()),
-                "seconds": round(self.seconds, 2),
-            }
-        )
+        row = {
+            "iteration": self.iteration + 1,
+            "env_steps": self.env_steps,
+            "mean_return": float(returns.mean()),
+            "std_return": float(returns.std()),
+            "mean_length": float(lengths.mean()),
+            "seconds": round(self.seconds, 2),
+        }
+        means = {f"info_{name}" if name in row else name: total / steps for name, total in totals.items()}
+        self.progress.append(row | means)
 
     def close(self) -> None:
         """Close the envs, and end any workers. The trainer can still be saved."""
         self.env.close()
 
     @torch.no_grad()
-    def _collect(self, steps: int) -> Experience:
-        rows = []
+    def _collect(self, steps: int) -> tuple[Experience, dict[str, float]]:
+        """Also returns the reward terms and diagnostics: their means over the members, summed over the steps."""
+        rows, totals = [], collections.defaultdict[str, float](float)
         for _ in range(steps):
             before = self.observations
-            choices = self.actor.sample(self.actor.inputs(torch.from_numpy(before)), self.generator)
+            choices = self.actor.sample(
+                self.actor.inputs(torch.from_numpy(before)[:, self.actor_columns]), self.generator
+            )
             observations, rewards, dones, info = self.env.step(self.actor.actions(choices).numpy())
             self.observations = after = self._flat(observations)
             self.returns += info["raw_reward"]
             self.lengths += 1
+            for name, values in info.items():
+                if name not in NOT_AVERAGED and np.shape(values) == dones.shape and values.dtype.kind in "biuf":
+                    totals[str(name)] += float(values.sum(dtype=float)) / len(values)
             if dones.any():
                 after = np.where(dones[:, None], self._flat(info["final_observation"]), after)
                 self.episodes.extend(zip(self.returns[dones].tolist(), self.lengths[dones].tolist(), strict=True))
                 self.returns[dones] = self.lengths[dones] = 0
             rows.append((before, choices.numpy(), rewards, after, dones, info["TimeLimit.truncated"]))
-        return Experience(*(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True)))
+        return Experience(*(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True))), totals
 
     def _learn(self, experience: Experience) -> None:
         settings = self.settings
-        inputs, next_inputs = map(self.actor.inputs, (experience.observations, experience.next_observations))
+        inputs, next_inputs = (
+            ((observations - self.mean) / self.std).clamp(-MAX_INPUT, MAX_INPUT).float()
+            for observations in (experience.observations, experience.next_observations)
+        )
         rows, choices = inputs.flatten(0, 1), experience.choices.flatten(0, 1)
         with torch.no_grad():
-            old_logs, _ = self.actor.judge(rows, choices)
+            old_logs, _ = self.actor.judge(rows[:, self.actor_columns], choices)
         for _ in range(settings.epochs):
             advantages, targets = self._estimate(experience, inputs, next_inputs)  # Afresh, as the critic improves.
             order = torch.randperm(len(rows), generator=self.generator)
@@ -286,7 +320,7 @@ class PPO(Serializable):
     def _estimate(self, experience: Experience, inputs: Tensor, next_inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Standardised advantages (Schulman et al., 2016), and the critic's targets."""
         gamma = self.settings.gamma
-        values, next_values = self.critic(inputs)[..., 0], self.critic(next_inputs)[..., 0]
+        values, next_values = (self.critic(rows[..., self.critic_columns])[..., 0] for rows in (inputs, next_inputs))
         goes_on = ~experience.dones | experience.truncated  # A time limit does not end what a state is worth.
         advantages = (experience.rewards.float() + gamma * goes_on.float() * next_values - values).numpy()
         decays = (gamma * self.settings.gae_lambda * (~experience.dones).float()).numpy()
@@ -297,10 +331,10 @@ class PPO(Serializable):
 
     def _loss(self, inputs: Tensor, choices: Tensor, old_logs: Tensor, advantages: Tensor, targets: Tensor) -> Tensor:
         settings = self.settings
-        logs, entropy = self.actor.judge(inputs, choices)
+        logs, entropy = self.actor.judge(inputs[:, self.actor_columns], choices)
         ratios = (logs - old_logs).exp()
         gain = torch.minimum(ratios * advantages, ratios.clamp(1 - settings.clip, 1 + settings.clip) * advantages)
-        error = nn.functional.mse_loss(self.critic(inputs)[:, 0], targets)
+        error = nn.functional.mse_loss(self.critic(inputs[:, self.critic_columns])[:, 0], targets)
         return settings.value_weight * error - gain.mean() - settings.entropy_weight * entropy
 
     def _flat(self, observations: object) -> NDArray[np.float64]:
@@ -311,11 +345,14 @@ class PPO(Serializable):
 
     # The rest of this class serves the runs and programs of rlframe 1.1.0. A copy of this file can do without it.
 
-    state_version = 2
+    state_version = 3
 
     @staticmethod
     def migrate_state(state: dict[str, Any], version: int) -> None:
-        state["training_batch"] = state.pop("explorers")
+        if version == 1:
+            state["training_batch"] = state.pop("explorers")
+        state["actor_columns"] = state["critic_columns"] = slice(None)
+        state["mean"], state["std"] = state["actor"].mean, state["actor"].std
 
     @property
     def explorers(self) -> EnvBatcher:

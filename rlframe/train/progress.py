@@ -14,6 +14,7 @@ from pathlib import Path
 from rlframe.checkpoint import atomic
 from rlframe.core.text import decoded
 from rlframe.log import table
+from rlframe.log.cells import join, split, text_cell
 
 FILE_NAME = "progress.csv"
 COLUMNS = ("iteration", "env_steps", "mean_return", "std_return", "mean_length", "seconds")
@@ -30,7 +31,7 @@ def write_progress(folder: Path, rows: Sequence[dict[str, float]]) -> None:
     columns = list(dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)]))
     content = _as_csv(rows, columns)
     if path.is_file() and not content.startswith(old := path.read_bytes()):
-        had = columns[: max(len(COLUMNS), old.partition(b"\n")[0].count(b",") + 1)]  # Later rows may add columns.
+        had = columns[: max(len(COLUMNS), len(split(old.partition(b"\n")[0])))]  # Later rows may add columns.
         if not _as_csv(rows, had).startswith(old):
             with atomic.writing_to(folder):
                 table.set_aside(path)
@@ -39,9 +40,9 @@ def write_progress(folder: Path, rows: Sequence[dict[str, float]]) -> None:
 
 def _as_csv(rows: Sequence[dict[str, float]], columns: list[str]) -> bytes:
     text = io.StringIO()
-    cells = ([_plain(row.get(name, math.nan)) for name in columns] for row in rows)
-    csv.writer(text, lineterminator="\n").writerows([columns, *cells])
-    return text.getvalue().encode()
+    values = ([_plain(row.get(name, math.nan)) for name in columns] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(values)
+    return join([text_cell(str(name)) for name in columns]) + b"\n" + text.getvalue().encode()
 
 
 def _plain(value: object) -> object:

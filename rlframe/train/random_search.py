@@ -123,6 +123,8 @@ class RandomSearch(Serializable):
             self.observed.update_from_moments(episode.observation_mean, episode.observation_var, episode.length)
 
         evaluated = self._episodes(self.evaluation_batch, self.weights)
+        for batch in (self.training_batch, self.evaluation_batch):
+            batch.report_progress(self.env_steps)
         self.seconds += time.perf_counter() - started
         self.progress.append(
             {

@@ -46,7 +46,9 @@ def described(path: Path) -> Description:
     if run := found.get("run"):
         if module.partition(".")[0] not in ("rlframe", "__main__"):  # A copy of one of ours may have kept its name.
             algo = f"{module}:{algo}"
-        choices = {ALGO: algo, **run["settings"], **{ENV + name: value for name, value in run["env_kwargs"].items()}}
+        # A setting that is None may be one that an earlier release lacked, and its runs belong on the same curve.
+        given = {name: value for name, value in run["settings"].items() if value != "None"}
+        choices = {ALGO: algo, **given, **{ENV + name: value for name, value in run["env_kwargs"].items()}}
         return Description(_usual_spelling(run["task"]), run["seed"], choices, run["folder"], run.get("algo"))
     listed = [entry["arguments"][0] for entry in found["classes"] if entry["class"] == "rlframe.RandomSearch"]
     if named := re.match(r"task=('.*?'|\".*?\"), seed=(\d*)", "".join(listed)):  # From a release with fixed settings.

@@ -171,6 +171,7 @@ class SAC(Serializable):
                 f"The weights are not finite after iteration {self.iteration + 1}: "
                 f"try a learning_rate below {settings.learning_rate:g}"
             )
+        self.training_batch.report_progress(self.env_steps)
         more = self.statistics()
         returns = self.sampler.episode_returns[-EPISODES_IN_MEAN:] or [math.nan]
         lengths = self.sampler.episode_lengths[-EPISODES_IN_MEAN:]

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 from rlframe.catalog import canonical_name, task_class
 from rlframe.core.checks import count, positive
-from rlframe.train.fields import above_zero, finite, fraction, not_negative, setting, widths
+from rlframe.train.fields import above_zero, finite, fraction, keys, not_negative, setting, widths
 
 
 def _like(default: object, value: object) -> object:
@@ -136,6 +136,8 @@ class PPOSettings(Settings):
         value_weight: The weight of the critic's squared error in the loss.
         entropy_weight: The weight of the bonus for the policy's entropy in the loss.
         max_grad_norm: A gradient with a larger norm is scaled down to this one.
+        actor_keys: The keys of a `Dict` observation that the policy reads, in this order. None means all.
+        critic_keys: Likewise for the critic, which only training needs. So it may read what a real robot cannot sense.
     """
 
     budget: int = setting(1_000_000, count)
@@ -152,6 +154,8 @@ class PPOSettings(Settings):
     value_weight: float = setting(0.5, not_negative)
     entropy_weight: float = setting(0.0, not_negative)
     max_grad_norm: float = setting(0.5, positive)
+    actor_keys: tuple[str, ...] | None = setting(None, keys)
+    critic_keys: tuple[str, ...] | None = setting(None, keys)
 
     ATTRIBUTE = "ppo_settings"
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
