@@ -5,7 +5,7 @@ import platform
 import subprocess
 import sys
 
-from benchmarks import calls, checkpoints, cluster, hooks, replay, sampling, scaling, standard, training
+from benchmarks import calls, checkpoints, cluster, hooks, replay, robots, sampling, scaling, standard, training
 from rlframe.core import machine
 
 BENCHMARKS = {
@@ -15,6 +15,8 @@ BENCHMARKS = {
     "v5-single": standard.single_envs,
     "ppo": training.against_sb3,
     "go1": training.go1,
+    "joystick": robots.joystick,
+    "rays": robots.rays_and_substeps,
     "batch": sampling.batches,
     "limit": sampling.against_the_limit,
     "arenas": sampling.arenas,

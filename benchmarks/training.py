@@ -1,14 +1,12 @@
 """PPO against Stable-Baselines3's, and the quadruped against the same task without rlframe."""
 
-import importlib.util
-from pathlib import Path
-
 import mujoco
 import mujoco.batch
 import numpy as np
 
 import rlframe
 from benchmarks.harness import medians, table, timed, verdict
+from benchmarks.joystick import assets
 from benchmarks.sampling import WORKERS
 from examples import quadruped as q
 
@@ -38,10 +36,16 @@ def against_sb3():
 
 def go1():
     """microseconds per env step of the quadruped's task on 1,024 Go1s, against the same by hand on mujoco.batch"""
-    assets = Path(importlib.util.find_spec("envpool_assets_mujoco_large").submodule_search_locations[0])
-    path = str(assets / "mujoco/playground/assets/mujoco_menagerie/unitree_go1/scene.xml")
-    ours = rlframe.EnvBatcher(q.Quadruped, (path,), n=MEMBERS, auto_reset=True, backend="native", workers=WORKERS)
-    ours.max_path_length = q.Quadruped.horizon
+    path = str(assets() / "mujoco_menagerie/unitree_go1/scene.xml")
+    ours = rlframe.EnvBatcher(
+        q.Quadruped,
+        (path,),
+        n=MEMBERS,
+        auto_reset=True,
+        backend="native",
+        workers=WORKERS,
+        max_path_length=q.Quadruped.horizon,
+    )
     ours.reset()
     actions = np.random.default_rng(0).normal(0, 0.4, (2, MEMBERS, 12))
     own, peer = medians(*(timed(env.step, actions, MEMBERS) for env in (ours, ByHand(path))), rounds=9)

@@ -33,6 +33,26 @@ def test_the_quadruped_is_short_native_and_resumes():
     assert len((ROOT / "examples/quadruped.py").read_text().splitlines()) < 150
 
 
+def test_the_rough_quadruped_is_native_and_its_levels_resume():
+    script = f"""
+        import numpy as np, rlframe
+        def make():
+            task, keywords = "{ROOT}/examples/rough_quadruped.py:RoughQuadruped", dict(kinds=["stairs"], levels=3)
+            batch = rlframe.make(task, 3, seed=0, auto_reset=True, max_path_length=5, backend="native", **keywords)
+            batch.reset(level=[1, 1, 1], reached=[4.0, 2.0, 0.0], expected=[2.0, 2.0, 2.0])
+            return batch
+        def advance(batch):
+            batch.report_progress(10**6)
+            return [batch.step(batch.rng.normal(size=(3, 12))) for _ in range(2)]
+        if __name__ == "__main__":
+            rlframe.check_resume(make, advance)
+            batch = make()
+            [advance(batch) for _ in range(3)]
+            print(*batch.get_attr("level"), *(round(qpos[0]) for qpos in batch.get_attr("data.qpos")))
+    """
+    assert run_script(script) == "2 1 0 6 0 -6"
+
+
 @pytest.mark.heavy
 def test_diayn_learns_and_a_killed_run_ends_with_the_same_weights():
     def weights(folder):
