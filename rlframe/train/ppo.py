@@ -131,7 +131,7 @@ class NeuralPolicy(nn.Module):
         return self(torch.tensor(space.flatten_n(observations))).numpy(), {}
 
 
-def chosen_parts(space: Space, name: str, settings: PPOSettings) -> tuple[Space, slice | Tensor]:
+def chosen_parts(space: Space, name: str, settings: PPOSettings) -> "tuple[Space, slice | Tensor]":
     """The parts of `space` that the setting `name` chooses, and their columns in a flat observation."""
     if (keys := getattr(settings, name)) is None:
         return space, slice(None)
