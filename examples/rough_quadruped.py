@@ -22,7 +22,7 @@ GROUND = 1  # The terrain's geom group.
 SCAN = np.stack(np.meshgrid(np.linspace(-0.3, 0.6, 10), np.linspace(-0.2, 0.2, 3)), -1).reshape(-1, 2)  # m
 KP, MAX_TORQUE, MAX_SPEED = 50.0, 30.0, 30.0  # In N m/rad, N m and rad/s. The joints have their own damping.
 FOOT_LIFT = 0.11  # m
-STEPS_TO_FULL_PUSHES = 4e6
+STEPS_TO_FULL_PUSHES = 3e6
 
 
 def on_terrain(file_path, terrain):
@@ -45,7 +45,7 @@ class RoughQuadruped(Quadruped):
     horizon = 400
     ppo_settings: ClassVar = {
         **Quadruped.ppo_settings,
-        "budget": 6e6,
+        "budget": 3.6e6,
         "members": 256,
         "rollout_steps": 24,
         "minibatch": 1024,
