@@ -114,9 +114,8 @@ class Quadruped(rlframe.MujocoEnv):
 
 def report(name, policy, env_kwargs):
     """Print the mean errors of `policy` over 64 episodes."""
-    paths = rlframe.EnvBatcher(Quadruped, (), env_kwargs, n=64, seed=0, max_path_length=Quadruped.horizon).rollout(
-        policy
-    )
+    batch = rlframe.EnvBatcher(Quadruped, (), env_kwargs, n=64, seed=0, max_path_length=Quadruped.horizon)
+    paths = batch.rollout(policy)
     velocity, turning = (np.concatenate([p["env_infos"][f"{k}_error"] for p in paths]) for k in ("velocity", "turning"))
     falls = sum(len(path["rewards"]) < Quadruped.horizon for path in paths)
     print(f"{name}: off by {velocity.mean():.2f} m/s and {turning.mean():.2f} rad/s, with {falls} falls in 64 episodes")

@@ -56,9 +56,7 @@ class RoughQuadruped(Quadruped):
         self.terrain = rlframe.Terrain(kinds, levels, terrain_seed, step_height=step_height, box_height=0.1)
         super().__init__(on_terrain(file_path, self.terrain), **{"reach": 0.8, "push": 0.0, **kwargs})
         self.column = self.level = self.delay = self.wait = 0
-        self.reached = self.expected = (
-            0.0  # In m from the tile's middle: how far it has got, and how far it was told to.
-        )
+        self.reached = self.expected = 0.0  # How far it has got from the tile's middle, and how far it should have.
         self.target = self.pose.copy()
 
     def new_episode(self, rng):

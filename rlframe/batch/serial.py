@@ -96,7 +96,7 @@ class SerialMembers(Members):
         observations, rewards, dones, infos = zip(*self._each(ids, step_one), strict=True)
         reward, done = np.array(rewards, float).reshape(len(ids)), np.array(dones, bool).reshape(len(ids))
         self._infos = (self._infos or {}) | dict(zip(ids.tolist(), infos, strict=True))
-        if isinstance(getattr(self.envs[0], "unwrapped", None), MujocoEnv):
+        if getattr(type(getattr(self.envs[0], "unwrapped", None)), "step", None) is MujocoEnv.step:
             single.refuse_batch_keys(infos[0])
         return Step(trees.stack(observations), reward, done, trees.stack_infos(infos))
 

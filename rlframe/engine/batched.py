@@ -104,7 +104,10 @@ class Engine:
             noise = np.array([rng.standard_normal(controls.shape[1]) for rng in self._rngs()])
             controls = controls + noise * (task.action_noise * task._half_range)
         applied = functools.partial(self._substep, controls) if declared.substep else controls
+        before = trees.snapshot(self._shown) if declared.substep else {}
         if diverged := physics.advance(self.ids, applied, task.frame_skip):
+            for name, rows in before.items():  # What `substep` has made of a state that blew up goes back with it.
+                self._shown[name][diverged.mask] = rows[diverged.mask]
             qpos, qvel = divergence.safe_start(diverged, task.init_qpos, task.init_qvel)
             physics.restart(self._indices()[diverged.mask], qpos[diverged.mask], qvel[diverged.mask])
         data = self.data = physics.data(self.ids)

@@ -21,8 +21,11 @@ OPTIONAL_HOOKS = {
     "after_reward": "data, action",
     "diagnostics": "data",
 }
-FIRST_NAMES = {"substep": "data|d|physics", "training_progress": r"\w*steps?|n|t"}
-"""Released classes have methods with these names, and as many arguments. The first one's name tells them apart."""
+PARAMETER_NAMES = {
+    "substep": r"(data|d|physics)? (controls?|ctrls?|c|u|actions?|targets?|torques?|commands?)?",
+    "training_progress": r"(\w*steps?|n|t)?",
+}
+"""Released classes may have methods with these names and as many parameters. The parameters' names tell them apart."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -34,6 +37,7 @@ class Declarations:
     substep: bool
     after_reward: bool
     diagnostics: bool
+    keeps_types: bool  # Its observations come straight from `observe`, so no code of its own counts on float64.
     notes_position: bool  # The task wants to know where it was before the physics, whatever its hooks are.
     per_member: tuple[str, ...]
     rules: Rules
@@ -49,6 +53,7 @@ def declarations_of(task: Any, base: type, keyframe: int | None) -> Declarations
     hooks = {name: has_hook(task, base, name, parameters) for name, parameters in OPTIONAL_HOOKS.items()}
     return Declarations(
         **hooks | {"substep": hooks["substep"] and cls.has_dynamics},
+        keeps_types=all(getattr(cls, name) is getattr(base, name) for name in ("get_current_obs", "reset", "step")),
         notes_position=task._position_to_note() is not None,
         per_member=_names(task.per_member),
         rules=rules,
@@ -66,17 +71,19 @@ def has_hook(task: object, base: type, name: str, parameters: str) -> bool:
     if found is vars(base)[name] or not (callable(found) or isinstance(found, classmethod)):
         return False
     is_method = isinstance(found, types.FunctionType) and name not in vars(task)
-    if _takes(found if is_method else getattr(task, name), is_method, len(parameters.split()), FIRST_NAMES.get(name)):
+    if _takes(
+        found if is_method else getattr(task, name), is_method, len(parameters.split()), PARAMETER_NAMES.get(name)
+    ):
         return True
     warn(f"{type(task).__name__}.{name} does not take ({parameters}), so it is not called as the hook.")
     return False
 
 
 @functools.lru_cache(maxsize=256)
-def _takes(function: Callable[..., object], takes_self: bool, arguments: int, first_name: str | None) -> bool:
+def _takes(function: Callable[..., object], takes_self: bool, arguments: int, pattern: str | None) -> bool:
     try:
         bound = annotated.signature(function).bind(*range(takes_self + arguments)).arguments
     except TypeError:
         return False
-    named = [name for name, value in bound.items() if value == int(takes_self)]  # None is, if it takes *args.
-    return not (first_name and named) or bool(re.fullmatch(f"_*({first_name})?", named[0]))
+    named = [name.lstrip("_") for name, value in bound.items() if value in range(takes_self, takes_self + arguments)]
+    return pattern is None or len(named) < arguments or bool(re.fullmatch(pattern, " ".join(named)))  # Fewer: *args.

@@ -216,8 +216,7 @@ class MujocoEnv(Env):
         except AttributeError:  # It needs something that `reset` sets.
             with global_state_kept():
                 observation = copy.deepcopy(self).reset()
-        uses_hook = type(self).get_current_obs is MujocoEnv.get_current_obs and type(self).reset is MujocoEnv.reset
-        return _space_around(observation, self._observation_bound(), keeps_types=uses_hook)
+        return _space_around(observation, self._observation_bound(), self._declared.keeps_types)
 
     @default
     def action_bounds(self) -> tuple[Array, Array]:
@@ -299,7 +298,8 @@ class MujocoEnv(Env):
             data: The present state. In a batch its fields have a leading axis.
 
         Returns:
-            An array or a dict of arrays, with the same leading axis. An array keeps its type.
+            An array or a dict of arrays, with the same leading axis. An array of a narrow type, such as uint8 or float32,
+            keeps it. All else becomes float64.
         """
         return np.concatenate([data.qpos, data.qvel], axis=-1)
 
@@ -411,7 +411,7 @@ class MujocoEnv(Env):
         if self._number_types and self._members is None:
             numbers.conform_all(vars(self), self._number_types)
         observed = self.observe(self._sim.data if self._members is None else self._members.data)
-        return single.observation(observed)
+        return single.observation(observed, self._declared.keeps_types)
 
     @_default
     def forward_dynamics(self, action: Action) -> None:
@@ -692,5 +692,4 @@ def _space_around(observation: Any, bound: float, keeps_types: bool) -> Space:
     dtype: np.dtype[Any] = observation.dtype if keeps_types else FLOAT64
     if dtype.kind == "f":
         return Box(-bound, bound, np.shape(observation), dtype)
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return Box(low, high, observation.shape, dtype)
+    return Box(np.iinfo(dtype).min, np.iinfo(dtype).max, observation.shape, dtype)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlframe.core import trees
 from rlframe.core.aliases import Action, Observation, Terms
-from rlframe.core.checks import Array, finite_array
+from rlframe.core.checks import FLOAT64, Array, finite_array
 from rlframe.core.trees import Info
 from rlframe.engine import divergence, lost_writes, numbers
 from rlframe.env.base import Step
@@ -22,6 +22,9 @@ Task: TypeAlias = Any
 
 Known: TypeAlias = dict[str, object]
 """The `per_member` attributes as they were before the latest hook."""
+
+NARROW_TYPES = frozenset(map(np.dtype, ["u1", "u2", "u4", "i1", "i2", "i4", "f2", "f4"]))
+"""The types that an observation keeps. Nobody gets these by chance, as one gets int64 or bool from plain arithmetic."""
 
 
 def step(task: Task, action: Action) -> Step:
@@ -72,7 +75,10 @@ def simulate(task: Task, action: Action, known: Known) -> None:
         copy_assigned(task, known)
         return applied
 
+    before = trees.snapshot(known) if declared.substep else {}
     if diverged := sim.advance(substep if declared.substep else controls, task.frame_skip, declared.rules):
+        vars(task).update(before)  # What `substep` has made of a state that blew up goes back with that state.
+        known.update(before)
         recover(task, diverged)
 
 
@@ -143,11 +149,12 @@ def note_position(task: Task, data: Physics) -> None:
     task._last_position = position if type(position) is np.float64 else position.copy()
 
 
-def observation(observed: Observation) -> Observation:
-    """What `observe` gave, as arrays of the caller's own. NumPy's values keep their type."""
+def observation(observed: Observation, keeps_types: bool = True) -> Observation:
+    """What `observe` gave, as arrays of the caller's own."""
     if type(observed) is dict:
-        return trees.map_leaves(observation, observed)
-    return np.array(observed, None if isinstance(observed, np.ndarray | np.generic | int) else np.float64)
+        return trees.map_leaves(lambda leaf: observation(leaf, keeps_types), observed)
+    is_chosen = keeps_types and getattr(observed, "dtype", FLOAT64) in NARROW_TYPES
+    return np.array(observed, None if is_chosen else FLOAT64)
 
 
 def entries(diagnostics: Terms) -> Info:

@@ -24,9 +24,13 @@ def misspelt_hook(cls: type) -> tuple[str, str] | None:
             if name in used or hasattr(MujocoEnv, name):
                 continue
             for meant in difflib.get_close_matches(name.lower(), missing, 1, LIKENESS):
-                if callable(value) == callable(getattr(MujocoEnv, meant)):
+                if _arity(value) == _arity(getattr(MujocoEnv, meant)):
                     return name, meant
     return None
+
+
+def _arity(value: object) -> int | None:
+    return value.__code__.co_argcount if isinstance(value, types.FunctionType) else None
 
 
 def _names_in(value: object) -> Iterator[str]:

@@ -124,9 +124,7 @@ class NeuralPolicy(nn.Module):
     def get_actions(self, observations: ArrayLike | Mapping[str, object]) -> tuple[NDArray[Any], dict[str, Any]]:
         """Return the most likely actions for a batch's `observations`, and an empty info, as `rollout` expects."""
         space = self.spec.observation_space
-        if isinstance(space, Dict) and isinstance(
-            observations, Mapping
-        ):  # It may have more keys than the policy reads.
+        if isinstance(space, Dict) and isinstance(observations, Mapping):  # Only some keys may be the policy's.
             observations = {key: observations[key] for key in space.spaces if key in observations}
         return self(torch.tensor(space.flatten_n(observations))).numpy(), {}
 
@@ -196,7 +194,7 @@ class PPO(Serializable):
         self.env = RunningNormalize(self.training_batch, obs=False, gamma=self.settings.gamma)  # Scales the rewards.
         self.spec = self.training_batch.spec
         self.observed = RunningMeanVar(shape=self.spec.observation_space.flat_dim)
-        self.mean, self.std = torch.tensor(self.observed.mean), torch.tensor(self.observed.var)
+        self.mean, self.std = torch.tensor(self.observed.mean), torch.tensor(np.sqrt(self.observed.var))
         self.observations = self._flat(self.env.reset())
         actor_space, self.actor_columns = chosen_parts(self.spec.observation_space, "actor_keys", self.settings)
         critic_space, self.critic_columns = chosen_parts(self.spec.observation_space, "critic_keys", self.settings)
@@ -297,10 +295,7 @@ class PPO(Serializable):
 
     def _learn(self, experience: Experience) -> None:
         settings = self.settings
-        inputs, next_inputs = (
-            ((observations - self.mean) / self.std).clamp(-MAX_INPUT, MAX_INPUT).float()
-            for observations in (experience.observations, experience.next_observations)
-        )
+        inputs, next_inputs = map(self._inputs, (experience.observations, experience.next_observations))
         rows, choices = inputs.flatten(0, 1), experience.choices.flatten(0, 1)
         with torch.no_grad():
             old_logs, _ = self.actor.judge(rows[:, self.actor_columns], choices)
@@ -336,6 +331,12 @@ class PPO(Serializable):
         gain = torch.minimum(ratios * advantages, ratios.clamp(1 - settings.clip, 1 + settings.clip) * advantages)
         error = nn.functional.mse_loss(self.critic(inputs[:, self.critic_columns])[:, 0], targets)
         return settings.value_weight * error - gain.mean() - settings.entropy_weight * entropy
+
+    def _inputs(self, observations: Tensor) -> Tensor:
+        """All columns, standardised as the actor does its own."""
+        if self.settings.actor_keys is None:
+            return self.actor.inputs(observations)
+        return ((observations - self.mean) / self.std).clamp(-MAX_INPUT, MAX_INPUT).float()
 
     def _flat(self, observations: object) -> NDArray[np.float64]:
         rows = np.array(self.spec.observation_space.flatten_n(observations), float)

@@ -175,7 +175,7 @@ def test_a_substep_that_is_not_finite_ends_the_episode(backend):
 
 def test_released_methods_with_the_hooks_names_are_left_alone():
     class Old(Arm):
-        def substep(self, action, repeats):
+        def substep(self, data, n):
             raise AssertionError
 
         def training_progress(self, fraction):
@@ -309,13 +309,16 @@ def test_a_horizon_that_a_batch_does_not_apply_is_named_once():
 )
 def test_check_env_names_the_hook_that_was_meant(name, meant):
     with pytest.raises(rl.EnvCheckError, match=f"{name} is never used: did you mean {meant}"):
-        rl.check_env(type("Typo", (Arm,), {name: lambda self, *args: {}})())
+        rl.check_env(type("Typo", (Arm,), {name: getattr(rl.MujocoEnv, meant)})())
 
 
 def test_a_helper_with_a_like_name_is_no_typo():
     class Helped(Arm):
-        def reward_term(self, data):
+        def reward_term(self, data, action=None):
             return data.qpos[0]
+
+        def observed(self):
+            return self.get_current_obs()
 
         def diagnostics(self, data):
             return {"x": self.reward_term(data)}
@@ -336,7 +339,7 @@ def test_a_term_that_a_batch_would_overwrite_is_refused(hook, backend):
         trace(batch, 1)
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32, bool])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32])
 def test_an_observation_keeps_its_type(dtype):
     class Typed(Arm):
         batched = True
@@ -348,3 +351,38 @@ def test_an_observation_keeps_its_type(dtype):
     batch = rl.EnvBatcher(Typed, n=2, backend="native")
     found = env.reset()["cast"], batch.reset()["cast"], trace(batch, 1)[0][0]["cast"], env.observation_space["cast"]
     assert {each.dtype for each in found} == {np.dtype(dtype)}
+
+
+def test_types_that_come_by_chance_or_that_own_code_computes_with_are_float64_as_released():
+    class Chance(Arm):
+        def observe(self, data):
+            return {"gap": max(0, data.time - 1), "touches": data.qpos > 0, "counts": np.array([1, 2])}
+
+    class Computes(Arm):
+        def observe(self, data):
+            return np.ones(2, np.uint8)
+
+        def get_current_obs(self):
+            return super().get_current_obs() - 200
+
+    assert {part.dtype for part in Chance().reset().values()} == {np.dtype(float)}
+    assert Computes().reset().tolist() == [-199, -199]
+
+
+@pytest.mark.parametrize("backend", ["native", "serial"])
+def test_what_substep_kept_of_a_state_that_blew_up_is_dropped(backend):
+    class Keeps(Servo):
+        batched, per_member, felt = True, ("calls", "felt"), 0.0
+
+        def before_physics(self, data, action):
+            data.qvel[..., 0] = np.where(action[..., 0] == 0.25, 1e11, data.qvel[..., 0])
+            return action
+
+        def substep(self, data, controls):
+            self.felt = data.cvel[..., 2, 5]
+            return super().substep(data, controls)
+
+    batch = rl.EnvBatcher(Keeps, n=2, seed=0, backend=backend)
+    batch.reset()
+    assert batch.step(np.array([[0.25], [1.0]])).done.tolist() == [True, False]
+    assert (batch.get_attr("calls"), batch.get_attr("felt")[0]) == ([0, 4], 0)
