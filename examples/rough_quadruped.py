@@ -17,11 +17,12 @@ from quadruped import MAX_COMMAND, STRIDES_PER_SECOND, TROT, TRUNK, Quadruped, m
 
 import rlframe
 
-KINDS = ("rough", "slope", "boxes", "stairs", "stairs")
+KINDS = ("rough", "slope", "boxes", "stairs", "stairs", "stairs")
 GROUND = 1  # The terrain's geom group.
 SCAN = np.stack(np.meshgrid(np.linspace(-0.3, 0.6, 10), np.linspace(-0.2, 0.2, 3)), -1).reshape(-1, 2)  # m
 KP, MAX_TORQUE, MAX_SPEED = 50.0, 30.0, 30.0  # In N m/rad, N m and rad/s. The joints have their own damping.
-FOOT_LIFT = 0.11  # m
+TUCK = np.array([0.0, 0.45, -0.9])  # rad, of hip, thigh and knee. It lifts a foot straight up.
+FOOT_LIFT = 0.14  # m
 STEPS_TO_FULL_PUSHES = 3e6
 
 
@@ -49,12 +50,14 @@ class RoughQuadruped(Quadruped):
         "members": 256,
         "rollout_steps": 24,
         "minibatch": 1024,
+        "gamma": 0.98,
+        "entropy_weight": 0.001,
         "actor_keys": ["sensors", "scan"],
     }
 
-    def __init__(self, file_path=None, *, kinds=KINDS, levels=6, step_height=0.12, terrain_seed=0, **kwargs):
+    def __init__(self, file_path=None, *, kinds=KINDS, levels=5, step_height=0.1, terrain_seed=0, **kwargs):
         self.terrain = rlframe.Terrain(kinds, levels, terrain_seed, step_height=step_height, box_height=0.1)
-        super().__init__(on_terrain(file_path, self.terrain), **{"reach": 0.8, "push": 0.0, **kwargs})
+        super().__init__(on_terrain(file_path, self.terrain), **{"reach": 0.7, "push": 0.0, **kwargs})
         self.column = self.level = self.delay = self.wait = 0
         self.reached = self.expected = 0.0  # How far it has got from the tile's middle, and how far it should have.
         self.target = self.pose.copy()
@@ -78,9 +81,14 @@ class RoughQuadruped(Quadruped):
     def training_progress(self, env_steps):
         self.push = round(0.5 * min(env_steps / STEPS_TO_FULL_PUSHES, 1), 1)
 
+    def swing(self):
+        """For each foot, how far it is into the lift of a trot, from 0 to 1."""
+        return np.maximum(np.sin(2 * np.pi * (self.phase[..., None] + TROT)), 0)
+
     def before_physics(self, data, action):
-        self.wait = self.delay
-        return super().before_physics(data, action)
+        """Actions correct a trot on the spot. Finding that high step by chance would take far more training."""
+        self.wait, trot = self.delay, self.swing()[..., None] * TUCK
+        return super().before_physics(data, action) + trot.reshape(action.shape)
 
     def substep(self, data, controls):
         """A position servo, whose DC motor gives the less torque the faster it turns."""
@@ -98,14 +106,13 @@ class RoughQuadruped(Quadruped):
 
     def reward_terms(self, data, action):
         (velocity, spin, up), errors = motion(data), self.errors(data)
-        swing = np.maximum(np.sin(2 * np.pi * (self.phase[..., None] + TROT)), 0)
         return {
-            "velocity": 2.5 * np.exp(-squared(errors[..., :2]) / 0.25),
+            "velocity": 3 * np.exp(-squared(errors[..., :2]) / 0.25),
             "turning": 0.8 * np.exp(-squared(errors[..., 2:]) / 0.25),
-            "gait": np.exp(-squared(self.foot_heights(data) - FOOT_LIFT * swing) / 0.01),
-            "upright": -2 * squared(up[..., :2]) - 20 * np.square(self.clearance(data) - self.height),
+            "gait": np.exp(-squared(self.foot_heights(data) - FOOT_LIFT * self.swing()) / 0.02),
+            "upright": -squared(up[..., :2]) - 20 * np.square(self.clearance(data) - self.height),
             "steady": -0.5 * squared(velocity[..., 2:]) - 0.02 * squared(spin[..., :2]),
-            "pose": -0.05 * squared(data.qpos[..., 7:] - self.pose),
+            "effort": -0.05 * squared(action),
             "fall": -20.0 * self.is_done(data),
             "smooth": -0.02 * squared(action - self.last_action),
         }
