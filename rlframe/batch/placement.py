@@ -25,6 +25,7 @@ BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
 # Whether a backend's groups are native. None: where the members allow it.
 NATIVE = {"native": True, "serial": False, "process": False, "ray": None}
 KINDS = {True: NativeMembers, False: SerialMembers, None: None}
+FALLING_BACK = "A slower backend is used."
 
 
 def checked(backend: str, workers: int | None) -> int | None:
@@ -79,7 +80,7 @@ def _if_exact(form: Callable[[], list[Members]]) -> list[Any] | None:
         objection = error
     if objection is None:
         return groups
-    warn(f"{objection} A slower backend is used.")
+    warn(f"{objection} {FALLING_BACK}")
     return None
 
 

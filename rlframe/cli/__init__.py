@@ -12,9 +12,17 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from rlframe import __version__
-from rlframe.cli import export, inspect, play, plot, train
+from rlframe.cli import check, export, inspect, play, plot, tasks, train
 
-COMMANDS = {"train": train, "play": play, "plot": plot, "export": export, "inspect": inspect}
+COMMANDS = {
+    "tasks": tasks,
+    "check": check,
+    "train": train,
+    "play": play,
+    "plot": plot,
+    "export": export,
+    "inspect": inspect,
+}
 STDOUT = 1  # The file descriptor.
 
 
@@ -24,7 +32,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = Parser(prog="rlframe", description="Train, watch and inspect runs that resume bit for bit.")
+    parser = Parser(prog="rlframe", description="Check tasks, and train and watch runs that resume bit for bit.")
     parser.add_argument("--version", action="version", version=f"rlframe {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():

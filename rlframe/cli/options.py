@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from rlframe.cli import values
 from rlframe.core.checks import count
 
 
@@ -21,3 +22,10 @@ def whole_number(minimum: int) -> Callable[[str], int]:
 
 def path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def add_assignments(parser: argparse.ArgumentParser, option: str, purpose: str) -> None:
+    """An option that takes NAME=VALUE, any number of times."""
+    parser.add_argument(
+        option, metavar="NAME=VALUE", type=values.assignment, action="append", default=[], help=f"{purpose}; repeats"
+    )

@@ -36,8 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--paths", metavar="FILE", type=options.path, help="draw the robot's path for each skill")
     parser.add_argument("--window", action="store_true", help="show the episodes in a window")
     parser.add_argument("--episodes", type=options.whole_number(1), default=3, help="with --paths, of each skill")
-    changed = "try the policy on the task with this keyword changed; repeats"
-    parser.add_argument("--env-arg", metavar="NAME=VALUE", type=values.assignment, action="append", help=changed)
+    options.add_assignments(parser, "--env-arg", "try the policy on the task with this keyword changed")
     parser.add_argument("--seed", type=options.whole_number(0), default=0)
 
 

@@ -33,15 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=options.whole_number(1), help="the budget of env steps, such as 1e6")
     parser.add_argument("--iterations", type=options.whole_number(1), help="stop after this one, not at the budget")
     parser.add_argument("--seed", type=options.whole_number(0), help="default: the run's own, and 0 for a new one")
-    for option, purpose in (("--env-arg", "for the env's constructor"), ("--set", "a setting of the algorithm")):
-        parser.add_argument(
-            option,
-            metavar="NAME=VALUE",
-            type=values.assignment,
-            action="append",
-            default=[],
-            help=f"{purpose}; repeats",
-        )
+    options.add_assignments(parser, "--env-arg", "for the env's constructor")
+    options.add_assignments(parser, "--set", "a setting of the algorithm")
     parser.add_argument("--tensorboard", action="store_true", help="write progress.csv's rows there too")
     parser.add_argument("--backend", choices=BACKENDS, default="auto", help="where the envs run")
     parser.add_argument("--workers", type=options.whole_number(1), help="threads, processes or actors")

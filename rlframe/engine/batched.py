@@ -112,7 +112,7 @@ class Engine:
             physics.restart(self._indices()[diverged.mask], qpos[diverged.mask], qvel[diverged.mask])
         data = self.data = physics.data(self.ids)
         rewards, terms = np.zeros(self.size), {}
-        for name, value in task.reward_terms(data, actions).items():
+        for name, value in single.checked_terms(task.reward_terms(data, actions)).items():
             terms[name] = rows = self._one_each("reward_terms", value, FLOAT64)
             rewards += rows
         terms.pop(None, None)

@@ -298,8 +298,8 @@ class MujocoEnv(Env):
             data: The present state. In a batch its fields have a leading axis.
 
         Returns:
-            An array or a dict of arrays, with the same leading axis. An array of a narrow type, such as uint8 or float32,
-            keeps it. All else becomes float64.
+            An array or a dict of arrays, with the same leading axis. An array of a narrow type, such as uint8 or
+            float32, keeps it. All else becomes float64.
         """
         return np.concatenate([data.qpos, data.qvel], axis=-1)
 

@@ -36,7 +36,7 @@ def step(task: Task, action: Action) -> Step:
     else:
         task.forward_dynamics(action)
     data, reward, terms = task._sim.data, 0.0, {}
-    for name, value in task.reward_terms(data, action).items():
+    for name, value in checked_terms(task.reward_terms(data, action)).items():
         terms[name] = value = float(value)
         reward += value  # Not `sum`, which rounds differently from a batch since Python 3.12.
     terms.pop(None, None)
@@ -77,7 +77,7 @@ def simulate(task: Task, action: Action, known: Known) -> None:
 
     before = trees.snapshot(known) if declared.substep else {}
     if diverged := sim.advance(substep if declared.substep else controls, task.frame_skip, declared.rules):
-        vars(task).update(before)  # What `substep` has made of a state that blew up goes back with that state.
+        task.__dict__.update(before)  # What `substep` has made of a state that blew up goes back with that state.
         known.update(before)
         recover(task, diverged)
 
@@ -173,6 +173,13 @@ def with_diagnostics(terms: Info, diagnostics: Info) -> Info:
     if len(info := terms | diagnostics) < len(terms) + len(diagnostics):
         raise ValueError(f"diagnostics and reward_terms both give {sorted(terms.keys() & diagnostics.keys())}")
     return info
+
+
+def checked_terms(terms: Terms) -> Terms:
+    """What `reward_terms` has returned."""
+    if not hasattr(terms, "items"):
+        raise TypeError(f'reward_terms must return a dict, such as {{"reward": r}}, got {type(terms).__name__}')
+    return terms
 
 
 def refuse_batch_keys(info: Info) -> None:
