@@ -12,7 +12,7 @@ $(error $(VENV) was made by another Python than $(PYTHON). Remove it, or name an
 endif
 endif
 
-.PHONY: demo test test-all lint docs bench
+.PHONY: demo test test-all lint docs reference bench
 
 demo: $(VENV)/.video
 	$(BIN)/rlframe train hopper --dir runs/demo --iterations 225
@@ -33,6 +33,9 @@ docs: $(VENV)/.docs
 	rm -rf build/docs build/doctrees
 	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs/sphinx --doctree-dir build/doctrees docs build/docs
 	@echo "Open build/docs/index.html"
+
+reference: $(VENV)/.docs
+	$(BIN)/python docs/sphinx/listing.py
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -11,9 +11,13 @@
     </default>
     <motor gear="10" ctrlrange="-1 1"/>
   </default>
+  <asset>
+    <texture name="tiles" type="2d" builtin="checker" rgb1="0.8 0.82 0.85" rgb2="0.6 0.65 0.7" width="64" height="64"/>
+    <material name="tiles" texture="tiles" texrepeat="2 2" texuniform="true"/>
+  </asset>
   <worldbody>
     <light pos="0 -2 3" dir="0 0.5 -1" directional="true"/>
-    <geom type="plane" size="0 0 1" friction="0.3" rgba="0.5 0.55 0.6 1"/>
+    <geom type="plane" size="0 0 1" friction="0.3" material="tiles" rgba="1 1 1 1"/>
     <body name="torso" pos="0 0 0.06">
       <joint name="x" type="slide" axis="1 0 0"/>
       <joint name="z" type="slide" axis="0 0 1"/>

@@ -13,6 +13,12 @@ def test_the_custom_robot_runs_and_is_short():
     assert len(path.read_text().splitlines()) < 40
 
 
+def test_the_port_from_gymnasium_gives_the_same_bits_natively():
+    lines = python(ROOT / "examples/from_gymnasium.py").stdout.splitlines()
+    assert lines[0] == "Both give the same observations, rewards and ends."
+    assert rl.make(f"{ROOT}/examples/from_gymnasium.py:Hopper", 2).backend == "native"
+
+
 def test_the_quadruped_is_short_native_and_resumes():
     script = f"""
         import sys, numpy as np, rlframe

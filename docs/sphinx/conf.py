@@ -11,7 +11,7 @@ project = "rlframe"
 release = rlframe.__version__
 
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx.ext.viewcode"]
-extensions += ["reference", "signatures", "links"]  # The files beside this one.
+extensions += ["reference", "signatures", "links", "listing"]  # The files beside this one.
 myst_heading_anchors = 3
 smartquotes_action = "D"  # Dashes only: quotes in docstrings are often those of Python strings.
 

@@ -43,6 +43,9 @@ def link_the_manual(app: Sphinx, doctree: nodes.document) -> None:
             linked_files.add(path)
             address = app.builder.get_relative_uri(page, page_of(path))
             link.replace_self(nodes.reference("", "", *link.children, refuri=address, internal=True))
+    for link in doctree.findall(addnodes.pending_xref):
+        if Path(link["reftarget"]).stem == "CONTRIBUTING":  # It lies outside docs/, where a page includes it.
+            link["refdomain"], link["reftarget"], link["reftargetid"] = "doc", "contributing", None
     for code in [] if page.startswith("reference/") else list(doctree.findall(nodes.literal)):
         name = code.astext()
         path = f"rlframe.{name.removeprefix('rlframe.')}"

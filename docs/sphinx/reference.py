@@ -27,6 +27,7 @@ PUBLIC = {
 }
 CLASSES = {cls: path for path, cls in PUBLIC.items() if isinstance(cls, type) and path.endswith(f".{cls.__name__}")}
 SPECIAL_METHODS = ("__call__", "__len__", "__getitem__")
+BLOCK = re.compile(r"^```api\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
 def documented_members(cls: type) -> list[str]:
@@ -116,12 +117,17 @@ def definition_of(name: str) -> tuple[str, ast.stmt]:
     raise LookupError(f"docs/reference/ lists {name}, which rlframe does not define")
 
 
+def names_in(block: str) -> list[str]:
+    """The rest of a block is listing.py's copy of the docstrings."""
+    return re.findall(r"^[\w.]+", block, re.MULTILINE)
+
+
 def fill_blocks(app: Sphinx, page: str, source: list[str]) -> None:
     def filled(block: re.Match[str]) -> str:
-        entries = ["\n".join(entry(f"rlframe.{name}")) for name in block[1].split()]
+        entries = ["\n".join(entry(f"rlframe.{name}")) for name in names_in(block[1])]
         return "```{eval-rst}\n" + "\n\n".join(entries) + "\n```"
 
-    source[0] = re.sub(r"^```api\n(.*?)^```", filled, source[0], flags=re.DOTALL | re.MULTILINE)
+    source[0] = BLOCK.sub(filled, source[0])
 
 
 def keep_colons(app: Sphinx, kind: str, path: str, value: object, options: object, lines: list[str]) -> None:
