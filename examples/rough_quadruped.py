@@ -1,7 +1,7 @@
 """The quadruped of quadruped.py on rough ground, with a height scan, a motor model and a curriculum.
 
     rlframe train examples/rough_quadruped.py:RoughQuadruped --algo ppo --dir runs/rough
-    python examples/rough_quadruped.py runs/rough   # how often it crosses stairs that it has not seen
+    python examples/rough_quadruped.py runs/rough   # how often it crosses stairs of 8 cm
 
 The actor reads what a robot can sense, and the critic also reads what only a simulator knows.
 `--env-arg file_path=unitree_go1/scene.xml` gives it Menagerie's Go1 instead.

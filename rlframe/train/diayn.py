@@ -21,17 +21,17 @@ class DIAYN(SkillSAC):
     settings: DIAYNSettings
 
     def with_skills(self, env: Env) -> SkillEnv:
-        """Return one env or a batch of the task with a one-hot skill, which each reset draws anew."""
+        """Return `env`, one env or a batch, with a one-hot skill, which each reset draws anew."""
         return SkillEnv(env, self.settings.skills, skill="random")
 
     def encoder_loss(self, batch: Minibatch) -> Tensor:
-        """Return the discriminator's cross-entropy."""
+        """Return the discriminator's cross-entropy on `batch`."""
         return -self.log_posteriors(batch).mean()
 
     def skill_rewards(self, batch: Minibatch) -> Tensor:
-        """Return log q(z | s') - log p(z), where all skills are equally likely."""
+        """Return log q(z | s') - log p(z) for `batch`, where all skills are equally likely."""
         return self.log_posteriors(batch) + math.log(self.settings.skills)
 
     def log_posteriors(self, batch: Minibatch) -> Tensor:
-        """Return log q(z | s') for each transition's own skill z."""
+        """Return log q(z | s') for the own skill z of each transition of `batch`."""
         return (nn.functional.log_softmax(self.encode(batch.next_inputs), -1) * self.skills(batch.inputs)).sum(-1)

@@ -32,11 +32,11 @@ class METRA(SkillSAC):
         self.optimizers["encoder"].param_groups[0]["params"].append(self.log_multiplier)
 
     def with_skills(self, env: Env) -> ContinuousSkillEnv:
-        """Return one env or a batch of the task with a skill of unit length, which each reset draws anew."""
+        """Return `env`, one env or a batch, with a skill of unit length, which each reset draws anew."""
         return ContinuousSkillEnv(env, self.settings.skill_dim)
 
     def encoder_loss(self, batch: Minibatch) -> Tensor:
-        """Return φ's Lagrangian, negated, plus the loss that raises the multiplier while steps are too long.
+        """Return φ's Lagrangian on `batch`, negated, plus the loss that raises the multiplier if steps are long.
 
         The paper splits an episode's progress (φ(s_t) - φ(s_0)) · z into single steps, where a robot's wobble drowns
         it. This keeps it whole. The start is independent of z, so any constant can stand for φ(s_0): here, φ's mean.
@@ -47,12 +47,12 @@ class METRA(SkillSAC):
         return -progress - self.log_multiplier.detach().exp() * room + self.log_multiplier * room.detach()
 
     def skill_rewards(self, batch: Minibatch) -> Tensor:
-        """Return how far each transition has moved φ in its skill's direction."""
+        """Return how far each transition of `batch` has moved φ in its skill's direction."""
         here, following = self.embeddings(batch)
         return ((following - here) * self.skills(batch.inputs)).sum(-1)
 
     def embeddings(self, batch: Minibatch) -> tuple[Tensor, Tensor]:
-        """Return φ(s) and φ(s') for each transition."""
+        """Return φ(s) and φ(s') for each transition of `batch`."""
         return self.encode(torch.cat([batch.inputs, batch.next_inputs])).chunk(2)
 
     def statistics(self) -> dict[str, float]:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -19,18 +19,15 @@ MAX_INPUT = 10.0  # Standardised observations are clipped to this.
 MIN_LOG_STD, MAX_LOG_STD = -5.0, 2.0
 
 
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
+def one_thread() -> contextlib.ExitStack:
     """Run PyTorch on one thread in a `with` block.
 
     Its sums depend on the number of threads, and so would a run on the machine's number of cores.
     """
-    threads = torch.get_num_threads()
+    block = contextlib.ExitStack()
+    block.callback(torch.set_num_threads, torch.get_num_threads())
     torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    return block
 
 
 class MLP(nn.Module):
@@ -100,7 +97,7 @@ class SquashedGaussianPolicy(nn.Module):
         return ((observations - self.mean) / self.std).clamp(-MAX_INPUT, MAX_INPUT).float()
 
     def sample(self, inputs: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Draw a choice within ±1 for each row of `inputs`. Return the choices and their log-densities."""
+        """Draw a choice within ±1 from `generator` for each row of `inputs`. Return them and their log-densities."""
         mean, spread = self.network(inputs).chunk(2, -1)
         log_std = MIN_LOG_STD + (MAX_LOG_STD - MIN_LOG_STD) * spread.sigmoid()
         noise = torch.randn(mean.shape, generator=generator, dtype=mean.dtype)
@@ -113,7 +110,7 @@ class SquashedGaussianPolicy(nn.Module):
         return (self.middle + self.half_range * choices).reshape(-1, *self.action_shape)
 
     def choices(self, actions: Tensor) -> Tensor:
-        """The inverse of `actions`."""
+        """Turn `actions` in the env's own units back into choices within ±1."""
         return ((actions.reshape(len(actions), -1) - self.middle) / self.half_range).float()
 
     def forward(self, observations: Tensor) -> Tensor:

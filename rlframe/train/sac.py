@@ -142,7 +142,7 @@ class SAC(Serializable):
         return horizon or FALLBACK_TIME_LIMIT
 
     def with_wrappers(self, env: AnyEnv) -> AnyEnv:
-        """Return one env or a batch of the task in the wrappers that the policy acts through. Here there are none."""
+        """Return `env`, one env or a batch, in the wrappers that the policy acts through. Here there are none."""
         return env
 
     def build(self) -> None:
@@ -204,7 +204,7 @@ class SAC(Serializable):
 
     @torch.no_grad()
     def explore(self, observations: object) -> NDArray[np.float64]:
-        """Draw an action for each member: uniformly at the start of the run, and later from the policy."""
+        """Draw actions for the members' `observations`: uniformly at first, and later from the policy."""
         if self.env_steps < self.settings.random_steps:
             choices = torch.empty(self.settings.members, self.spec.action_space.flat_dim, dtype=torch.float32)
             choices.uniform_(-1, 1, generator=self.generator)
@@ -230,7 +230,7 @@ class SAC(Serializable):
         )
 
     def update(self, batch: Minibatch) -> None:
-        """Take a gradient step for the critics. Every `actor_delay`-th time, move the actor and the targets too."""
+        """Take a gradient step for the critics on `batch`. Every `actor_delay`-th time, move actor and targets too."""
         self.descend("critics", self.critic_loss(batch))
         self.updates += 1
         if self.updates % self.settings.actor_delay == 0:
@@ -239,27 +239,27 @@ class SAC(Serializable):
                 target.lerp_(weights.detach(), self.settings.tau)
 
     def descend(self, name: str, loss: Tensor) -> None:
-        """Take a step of `optimizers[name]` down the gradient of `loss`."""
+        """Take a step of the optimiser called `name` down the gradient of `loss`."""
         optimizer = self.optimizers[name]
         optimizer.zero_grad()
         loss.backward(inputs=optimizer.param_groups[0]["params"])
         optimizer.step()
 
     def critic_loss(self, batch: Minibatch) -> Tensor:
-        """Return the mean squared error of the critics against the soft Bellman target."""
+        """Return the mean squared error of the critics on `batch`, against the soft Bellman target."""
         with torch.no_grad():
             values, _ = self.soft_values(self.target_critics, batch.next_inputs)
             targets = self.settings.reward_scale * batch.rewards + batch.discounts * values
         return (self.critics(torch.cat([batch.inputs, batch.choices], -1))[..., 0] - targets).square().mean()
 
     def actor_loss(self, inputs: Tensor) -> Tensor:
-        """Return the actor's loss, plus the one that moves the entropy's weight until the entropy is at its target."""
+        """Return the actor's loss on `inputs`, plus the one that steers the entropy's weight to its target."""
         values, log_densities = self.soft_values(self.critics, inputs)
         surplus = -log_densities.detach().mean() - self.settings.target_entropy * self.spec.action_space.flat_dim
         return self.log_entropy_weight * surplus - values.mean()
 
     def soft_values(self, critics: MLP, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Draw an action for each row. Return its lowest value with the bonus for entropy, and its log-density."""
+        """Draw actions for `inputs`. Return their lowest soft values by `critics`, and their log-densities."""
         choices, log_densities = self.actor.sample(inputs, self.generator)
         lowest = critics(torch.cat([inputs, choices], -1))[..., 0].amin(0)
         return lowest - self.log_entropy_weight.detach().exp() * log_densities, log_densities

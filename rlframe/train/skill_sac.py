@@ -46,7 +46,7 @@ class SkillSAC(SAC):
         if not isinstance(self.env, SkillEnv | ContinuousSkillEnv):
             raise TypeError(f"with_skills must put the skill's wrapper outermost, got a {type(self.env).__name__}")
         self.features = torch.tensor(self.settings.feature_indices(self.env.wrapped_env.observation_space))
-        self.skill_width = self.env.skill_space.flat_dim
+        self.skill_width = self.spec.observation_space.flat_dim - self.env.wrapped_env.observation_space.flat_dim
         self.encoder = MLP([len(self.features), *self.settings.hidden, self.skill_width], self.generator)
         self.optimizers["encoder"] = torch.optim.Adam(self.encoder.parameters(), fused=True)
         self.skill_reward = math.nan
@@ -59,15 +59,15 @@ class SkillSAC(SAC):
             self.coverage_batch.max_path_length = self.training_batch.horizon
 
     def with_skills(self, env: Env) -> SkillEnv | ContinuousSkillEnv:
-        """Return one env or a batch of the task in the wrapper that appends a random skill to its observations."""
+        """Return `env`, one env or a batch, in the wrapper that appends a random skill to its observations."""
         raise NotImplementedError
 
     def encoder_loss(self, batch: Minibatch) -> Tensor:
-        """Return the loss that `optimizers["encoder"]` lowers."""
+        """Return the loss on `batch` that `optimizers["encoder"]` lowers."""
         raise NotImplementedError
 
     def skill_rewards(self, batch: Minibatch) -> Tensor:
-        """Return the reward of each transition for following its skill."""
+        """Return the reward of each transition of `batch` for following its skill."""
         raise NotImplementedError
 
     def time_limit(self, horizon: int | None) -> int:
@@ -85,7 +85,7 @@ class SkillSAC(SAC):
         return inputs[:, -self.skill_width :]
 
     def update(self, batch: Minibatch) -> None:
-        """Take a gradient step for the encoder, and then SAC's with the encoder's rewards."""
+        """Take a gradient step for the encoder on `batch`, and then SAC's with the encoder's rewards."""
         self.descend("encoder", self.encoder_loss(batch))
         with torch.no_grad():
             rewards = self.skill_rewards(batch)
