@@ -37,6 +37,15 @@ GYM_IDS = [
 ]
 
 
+def on_terrain():
+    terrain = rl.Terrain(["rough"], 1, seed=0, size=2.4, resolution=0.3, border=0)
+    terrain.add_to(spec := mujoco.MjSpec.from_file(str(ROOT / "examples/quadruped.xml")))
+    spec.delete(spec.geom("floor"))
+    env = rl.MujocoEnv(spec, keyframe="home", seed=0)
+    env.terrain = terrain
+    return env
+
+
 def hoppers(**options):
     return rl.EnvBatcher(rl.HopperEnv, (), {"action_noise": 0.1}, n=3, **options)
 
@@ -69,6 +78,7 @@ ENVS = {
     "RunningNormalize": lambda: rl.RunningNormalize(rl.HopperEnv()),
     "SkillEnv": lambda: rl.SkillEnv(rl.HopperEnv(), 5, "random", subjects.skill_reward),
     "ContinuousSkillEnv": lambda: rl.ContinuousSkillEnv(rl.HopperEnv(), 2),
+    "on-terrain": on_terrain,
     "NormalizedEnv-nested": lambda: rl.normalize(subjects.Nested(), 2.0, True, True),
     "RewardWrapper": lambda: rl.RewardWrapper(rl.HopperEnv(), subjects.progress_reward),
     "Wrapper": lambda: rl.Wrapper(subjects.Point()),
