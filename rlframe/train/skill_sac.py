@@ -95,6 +95,7 @@ class SkillSAC(SAC):
     def statistics(self) -> dict[str, float]:
         row = {**super().statistics(), "skill_reward": self.skill_reward}
         if self.coverage_batch is not None:
+            self.coverage_batch.report_progress(self.env_steps)
             is_due = (self.iteration + 1) % self.settings.coverage_every == 0 or self.out_of_budget
             paths = ground_paths(self.with_skills(self.coverage_batch), self.actor) if is_due else None
             row["coverage"] = coverage(paths) if paths else math.nan

@@ -72,6 +72,7 @@ def test_a_users_trainer_is_served_from_another_folder_without_being_named_again
         ("train --dir run --algo FILE:VectorSteering", "holds a run of small_trainers:Steering"),
         ("train --dir run --algo ars", "for ars, use another --dir"),
         ("train --dir plain --algo FILE:Steering", "holds a run of ars"),
+        pytest.param("train --dir plain --algo ppo", "for ppo, use another --dir", marks=pytest.mark.heavy),
         ("play run --skill 4", "from 0 to 3"),
         ("play run --skill -1,0", "from 0 to 3"),
         ("play run --paths a.mp4", "such as .png"),

@@ -77,7 +77,7 @@ def test_a_bad_choice_is_named_and_starts_no_run(task, words, message, capsys):
 def test_a_resume_needs_only_the_folder_and_refuses_other_choices(capsys):
     train("run", "--env-arg", "alive_coeff=3")
     others = ["--env-arg", "alive_coeff=2"], ["--env-arg", "action_noise=1"], ["--set", "noise=1"], ["--steps", "99"]
-    for words in (*others, ["--algo", "ppo"]):
+    for words in others:
         assert main(["train", "--dir", "run", "--iterations", "3", *words]) == 1
         assert "use another --dir" in capsys.readouterr().err
     assert main(["train", "--dir", "run", "--iterations", "3", "--env-arg", "alive_coeff=3.0"]) == 0

@@ -249,6 +249,19 @@ def test_measuring_coverage_does_not_change_the_run():
     assert {**often.progress[-1], "seconds": 0} == {**rarely.progress[-1], "seconds": 0}
 
 
+class Schooled(rl.AntEnv):
+    batched, told = True, 0
+
+    def training_progress(self, env_steps):
+        self.told = env_steps
+
+
+@pytest.mark.heavy
+def test_coverage_is_measured_as_far_into_a_curriculum_as_training_is():
+    run = trained("METRA", f"{__name__}:Schooled", settings={**SMALL, "budget": 320, "episode_steps": 10})
+    assert set(run.coverage_batch.get_attr("told")) == {320}
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("name", TRAINERS)
 def test_they_pass_check_resume_and_leave_the_process_alone(name):
