@@ -1,14 +1,16 @@
 import compileall
+import gc
 import importlib.util
 import os
 import re
 import signal
 import tempfile
 
+import glfw
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
-from support import ROOT
+from support import ROOT, STARTUP
 
 from rlframe.core import extras
 
@@ -17,6 +19,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+os.environ.setdefault("PYGLFW_LIBRARY", glfw.library.glfw._name)  # Else each process starts another to look for it.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has background jobs ignore it, and tests send it.
 
 LEFT_OUT = [
@@ -30,6 +34,11 @@ def pytest_sessionstart():
     """Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile all of rlframe anew."""
     for folder in ("rlframe", "tests"):
         compileall.compile_dir(ROOT / folder, quiet=2)
+
+
+def pytest_collection_finish():
+    """The thousands of tests and their imports stay to the end, so garbage collection need not go through them."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

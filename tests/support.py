@@ -15,6 +15,7 @@ from rlframe.rendering import gl
 
 TESTS = Path(__file__).resolve().parent
 ROOT = TESTS.parent
+STARTUP = TESTS / "startup"
 TEST_FOLDERS = sorted({path.parent for path in TESTS.glob("**/test_*.py")})
 
 
@@ -22,7 +23,7 @@ def child_environment(**changes):
     """Children import this tree and its tests, and pick their own OpenGL backend. None unsets a variable."""
     environment = {
         **os.environ,
-        "PYTHONPATH": os.pathsep.join(map(str, [ROOT, *TEST_FOLDERS])),
+        "PYTHONPATH": os.pathsep.join(map(str, [ROOT, *TEST_FOLDERS, STARTUP])),
         "PYOPENGL_PLATFORM": None,
         **changes,
     }

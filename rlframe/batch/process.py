@@ -27,9 +27,10 @@ class Worker:
         self.channel = Channel(ours, shared_file(), shared_file())
         self.asked = self.answered = 0  # The numbers of the latest request, and of the latest answer received.
         descriptors = theirs.fileno(), self.channel.array_file, self.channel.pickle_file
-        program = (
-            f"import sys; sys.path[:] = {[os.path.abspath(folder) for folder in sys.path]!r}; "
-            f"__import__('rlframe.batch.worker').batch.worker.serve(*{descriptors}, {os.getpid()})"
+        program = (  # To collect garbage among the imports would nearly double the time to start and end a worker.
+            f"import gc, sys; sys.path[:] = {[os.path.abspath(folder) for folder in sys.path]!r}; "
+            "gc.disable(); __import__('rlframe.batch.worker'); gc.freeze(); gc.enable(); "
+            f"sys.modules['rlframe.batch.worker'].serve(*{descriptors}, {os.getpid()})"
         )
         # The child inherits the mask, so that it is deaf to these signals from its first instruction.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, stop_signals.in_use())

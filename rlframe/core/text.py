@@ -8,10 +8,10 @@ def decoded(raw: bytes) -> str:
 
     Nothing is guessed from statistics, so the names in a file do not depend on what else it holds.
     """
-    from bs4.dammit import EncodingDetector, UnicodeDammit  # Slow to import, and a loaded env does not need it.
+    if raw.isascii() and b"\0" not in raw:
+        return raw.decode()
+    from bs4.dammit import EncodingDetector, UnicodeDammit  # It would add a sixth to the start of every process.
 
-    if not raw:  # The library would log that it has replaced characters.
-        return ""
     declared = EncodingDetector.find_declared_encoding(raw) or ""
     encodings = [declared, json.detect_encoding(raw), "cp1252", "latin-1"]
     # Many files declare UTF-16 and are not. One that is has a mark, or zeros that show its byte order.
