@@ -1,6 +1,6 @@
 """Python runs this as each process of the tests starts. It leaves rlframe's imports out of garbage collection.
 
-Collecting among them frees nothing, and takes 40% of a short process's time. All that is made later is collected as usual.
+Collecting among them frees nothing, and takes 40% of a short process's time. Later objects are collected as usual.
 """
 
 import builtins
