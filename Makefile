@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 # Put before the tests that start Ray or W&B. .ci/run sets it to a network namespace that has only loopback.
 ISOLATE ?=
+MARKS ?= not heavy and not slow
 
 # A virtual environment keeps the Python that made it, so it would silently ignore another.
 ifeq ($(origin PYTHON)$(wildcard $(BIN)/python),command line$(BIN)/python)
@@ -19,8 +20,9 @@ demo: $(VENV)/.video
 
 # The tests start hundreds of processes, and NumPy's idle threads would take a fifth of the time of each start.
 test: $(VENV)/.test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "not heavy"
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 -m "$(MARKS)"
 
+test-all: MARKS = not heavy
 test-all: test $(VENV)/.test-all $(VENV)/.metaworld
 	$(ISOLATE) $(BIN)/pytest -m heavy
 

@@ -30,6 +30,7 @@ def code_of(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=name_of)
+@pytest.mark.slow
 def test_the_code_of_a_page_runs_without_warnings(page):
     Path("page.py").write_text(code_of(page))
     assert python("page.py").stderr == ""
@@ -47,6 +48,7 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_as_it_is_written(capsys):
     require_rendering()
     [model], [task] = blocks_of(TUTORIAL, "xml"), blocks_of(TUTORIAL)

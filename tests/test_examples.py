@@ -6,6 +6,8 @@ from support import ROOT, assert_identical, python, run_script, start
 
 import rlframe as rl
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_custom_robot_runs_and_is_short():
     path = ROOT / "examples/custom_robot.py"

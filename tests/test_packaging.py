@@ -2,6 +2,7 @@ import importlib.metadata
 import shutil
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from support import ROOT, python
 
@@ -9,6 +10,7 @@ import rlframe
 from rlframe.core import extras
 
 
+@pytest.mark.slow
 def test_an_installed_wheel_trains_from_any_folder():
     for name in ("rlframe", "assets"):
         shutil.copytree(ROOT / name, Path("source", name), ignore=shutil.ignore_patterns("__pycache__"))

@@ -49,7 +49,10 @@ def in_a_new_process():
         yield carry_on
 
 
-@pytest.mark.parametrize("name", cases.CASES)
+DRAWN = [name for name in cases.CASES if name.startswith("pixels") or "CarRacing" in name]
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] if n in DRAWN else []) for n in cases.CASES])
 def test_continues_bit_for_bit(name, tmp_path, in_a_new_process):
     if name.startswith("pixels"):
         require_rendering()
@@ -60,7 +63,7 @@ def test_continues_bit_for_bit(name, tmp_path, in_a_new_process):
     copies = [copy.deepcopy(subject), cloudpickle.loads(cloudpickle.dumps(subject))]
     assert global_state() == before
 
-    steps = 18 if name.startswith("pixels") or "CarRacing" in name else 40  # Drawing is slow. 18 pass one reset.
+    steps = 18 if name in DRAWN else 40  # Drawing is slow. 18 pass one reset.
     expected = cases.carry_on(subject, steps)
     for result in in_a_new_process(tmp_path, steps) + [cases.carry_on(twin, steps) for twin in copies]:
         assert_identical(result, expected)

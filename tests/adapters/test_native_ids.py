@@ -122,6 +122,7 @@ def test_one_env_passes_gymnasiums_checker_and_attributes_reach_the_task():
     assert (env.env.frame_skip, pickled(env).dt) == (2, 0.004)
 
 
+@pytest.mark.slow
 def test_render_modes_give_what_gymnasiums_do():
     require_rendering()
     script = """if True:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import imageio_ffmpeg
 import pytest
-from support import ROOT, child_environment, command, require_rendering, start, wait_until, write_script
+from support import child_environment, command, require_rendering, start, wait_until, write_script
 
 import rlframe as rl
 from rlframe import catalog
@@ -74,9 +74,7 @@ def test_a_signal_saves_and_says_how_to_resume(number):
     assert rl.load("my run").iteration == len(table("my run"))
 
 
-@pytest.mark.parametrize(
-    "task", ["gym:Pendulum-v1", "gym:CartPole-v1", "mine:Mine", f"{ROOT}/examples/custom_robot.py:Crawler"]
-)
+@pytest.mark.parametrize("task", ["gym:Pendulum-v1", "gym:CartPole-v1", "mine:Mine"])
 def test_other_envs_train_resume_and_play(task):
     write_script("from subjects import GlobalNoise\nclass Mine(GlobalNoise):\n    horizon = 20", "mine.py")
     for folder, stops in (("a", [2]), ("b", [1, 2])):
@@ -123,6 +121,7 @@ def test_a_mistake_gives_one_clear_line(arguments, message, reference, capfd):
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.gif"])
+@pytest.mark.slow
 def test_play_films_the_first_episode(name, reference, capsys):
     require_rendering()
     train("run", 1)

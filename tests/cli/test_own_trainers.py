@@ -139,6 +139,7 @@ def test_a_robot_on_a_line_is_drawn_against_time(figures):
     np.testing.assert_allclose(axes.lines[0].get_xydata()[-1], [1, -4])
 
 
+@pytest.mark.slow
 def test_the_video_has_a_labelled_tile_for_each_skill_and_dims_those_that_have_ended():
     require_rendering()
     train("Steering", "--env-arg", "wall=1")

@@ -26,6 +26,7 @@ def orange(image):
 
 
 @pytest.mark.parametrize("name", DRAWN)
+@pytest.mark.slow
 def test_rendering_changes_no_trajectory_and_survives_a_pickle(name):
     require_rendering()
     env = started(ENVS[name]())
@@ -59,6 +60,7 @@ def test_each_robot_is_lit_whole_in_view_and_followed(robot):
         assert body.sum() == body[2:-2, 2:-2].sum()
 
 
+@pytest.mark.slow
 def test_egl_and_osmesa_are_picked_without_any_variable_and_agree():
     require(all(map(ctypes.util.find_library, ("EGL", "OSMesa"))), "needs libegl1 and libosmesa6")
     source = """

@@ -9,6 +9,7 @@ from rlframe.suites.control_suite.suite import import_suite
 
 
 @pytest.mark.parametrize(("name", "repeat"), list(zip(rl.CONTROL_SUITE_ENVS, [8, 8, 4, 4, 2, 4, 6, 2], strict=True)))
+@pytest.mark.slow
 def test_pixels_and_rewards_are_the_suites_own_and_resume(name, repeat):
     require_rendering()
     env, theirs = rl.ControlSuiteEnv(name, seed=3), import_suite().load(*name.split("-"), {"random": 3})
@@ -80,6 +81,7 @@ def test_noise_never_moves_a_pixel_into_the_next_bin(bits):
     assert noise.mean() == pytest.approx(0.5 / 2**bits, rel=0.05)
 
 
+@pytest.mark.slow
 def test_a_batch_shows_the_sizes():
     require_rendering()
     with rl.EnvBatcher(rl.ControlSuiteEnv, ("reacher-easy", 1), n=2) as batch:

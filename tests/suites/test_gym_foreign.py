@@ -209,6 +209,7 @@ def first_and_later_frame(env, draw):
     return first, draw(env)
 
 
+@pytest.mark.slow
 def test_a_chosen_view_gives_gymnasiums_frames():
     require_rendering()
     script = """

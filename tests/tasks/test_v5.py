@@ -129,6 +129,7 @@ def test_the_humanoid_is_rewarded_as_in_gymnasium_after_an_edit_of_its_masses():
         assert_same_step(ours.step(np.full(17, 0.1)), theirs.step(np.full(17, 0.1)))
 
 
+@pytest.mark.slow
 def test_the_picture_is_gymnasiums():
     require_rendering()
     source = """
