@@ -17,6 +17,7 @@ from benchmarks.harness import memory
 
 FOLDER = Path("runs/benchmarks")
 SEEDS = 1, 2  # The settings were chosen on others.
+SAC_SEEDS = {"HalfCheetah-v5": (3, 4), "Hopper-v5": (3, 4)}  # Their budgets were chosen on 1 and 2.
 PUBLISHED = {"HalfCheetah-v5": 9635, "Hopper-v5": 2310, "Walker2d-v5": 3591}  # CleanRL's SAC, after a million steps.
 RACE_RETURN, RACE_EPISODES, MAX_SECONDS = 4000, 4, 2200
 CHEETAH_STEPS = 300_000
@@ -106,7 +107,7 @@ def score(policy):
 
 RUNS = {
     **{f"ant-{algo.lower()}": [(ant, algo)] for algo in ("METRA", "DIAYN")},
-    **{task: [(sac, task, seed) for seed in SEEDS] for task in PUBLISHED},
+    **{task: [(sac, task, seed) for seed in SAC_SEEDS.get(task, SEEDS)] for task in PUBLISHED},
     **{f"cheetah-{algo.lower()}": [(cheetah, algo, SEEDS[0])] for algo in ("METRA", "DIAYN")},
     "ppo-hopper": [(ppo_hopper, seed) for seed in range(21, 26)],
     "race": [(race, SEEDS[0])],

@@ -49,10 +49,12 @@ def declarations_of(task: Any, base: type, keyframe: int | None) -> Declarations
     cls, varying = type(task), _names(task.per_member_model)
     if unknown := [name for name in varying if name not in models.field_names()]:
         raise ValueError(f"{cls.__name__}.per_member_model lists {unknown}, which are not fields of a MuJoCo model")
-    rules = Rules(cls.has_dynamics, cls.refresh_after_step, varying, models.constant_inputs(varying), keyframe)
     hooks = {name: has_hook(task, base, name, parameters) for name, parameters in OPTIONAL_HOOKS.items()}
+    hooks["substep"] = hooks["substep"] and cls.has_dynamics
+    inputs = models.constant_inputs(varying)
+    rules = Rules(cls.has_dynamics, cls.refresh_after_step, varying, inputs, keyframe, hooks["substep"])
     return Declarations(
-        **hooks | {"substep": hooks["substep"] and cls.has_dynamics},
+        **hooks,
         keeps_types=all(getattr(cls, name) is getattr(base, name) for name in ("get_current_obs", "reset", "step")),
         notes_position=task._position_to_note() is not None,
         per_member=_names(task.per_member),

@@ -60,6 +60,7 @@ class Rules:
     varying: tuple[str, ...] = ()  # The model's fields in which members differ.
     constant_inputs: tuple[str, ...] = ()  # Those of them from which MuJoCo derives constants.
     keyframe: int | None = None
+    has_substep_hook: bool = False
 
 
 class Divergence(NamedTuple):

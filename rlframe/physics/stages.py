@@ -42,9 +42,11 @@ def setup_for(sim: Simulation, rules: Rules, reads: Set[str]) -> Setup:
     can_add_sensors = rules.refreshes and sim.source.is_mjcf and not model.opt.disableflags & _SENSORS_OFF
     sensors = "".join(sensor for sensor, fields in _TRIGGERS.items() if fields & reads and can_add_sensors)
     afterwards = frozenset() if can_add_sensors else (MOMENTA | FORCES) & reads
-    # Keeping each simulation's MjData lets a step reuse the stages computed for the observation. RK4 cannot.
-    continues = rules.refreshes and model.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4
     stage = max((_stage_of(model, name) for name in reads), default=NONE)
+    # Keeping each simulation's MjData lets a step reuse the stages computed for the observation. RK4 cannot. With a
+    # call for each substep, to fetch all those MjData again and again takes longer than that saves.
+    can_reuse = rules.refreshes and stage != NONE and model.opt.integrator != mujoco.mjtIntegrator.mjINT_RK4
+    continues = can_reuse and not rules.has_substep_hook
     return Setup(
         sensors, afterwards, bool(continues or afterwards or model.nplugin), _needless(model, rules, reads), stage
     )

@@ -67,8 +67,7 @@ class SACSettings(Settings):
 
     ATTRIBUTE = "sac_settings"
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
-        "HalfCheetah-v5": {"critics": 1, "gamma": 0.98, "n_step": 1, "updates": 256},
-        "Hopper-v5": {"budget": 4e5},
+        "HalfCheetah-v5": {"critics": 1, "gamma": 0.98, "n_step": 1, "updates": 256, "budget": 1.2e6},
         "Walker2d-v5": {"budget": 8e5},
     }
 
