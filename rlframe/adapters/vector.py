@@ -10,9 +10,9 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from rlframe.adapters import five_values, infos
-from rlframe.batch import EnvBatcher
 from rlframe.batch.factory import member_seeds
 from rlframe.core import trees
+from rlframe.core.aliases import AnyEnv
 from rlframe.core.checks import Array, all_true, any_true, row_mask
 from rlframe.core.randomness import resolve_seed
 from rlframe.core.trees import Info, Tree
@@ -51,7 +51,7 @@ class GymnasiumVectorAdapter(Serializable, VectorEnv):
         self.metadata = {
             "autoreset_mode": self.autoreset_mode,
             "render_modes": list(five_values.RENDER_MODES),
-            "render_fps": _frames_per_second(env.unwrapped),
+            "render_fps": _frames_per_second(env),
         }
         self.single_observation_space = to_gym_space(env.observation_space, gymnasium)
         self.single_action_space = to_gym_space(env.action_space, gymnasium)
@@ -311,12 +311,10 @@ def picked_seeds(seeds: Any, mask: Array) -> list[int | None]:
     return [resolve_seed(own) if picked and own is not None else None for own, picked in zip(seeds, mask, strict=True)]
 
 
-def _frames_per_second(batch: EnvBatcher) -> float:
-    if batch.backend == "native":
-        return five_values.frames_per_second(batch.get_env(0))
+def _frames_per_second(env: AnyEnv) -> float:
     with contextlib.suppress(AttributeError):
-        if dt := batch.get_attr("dt")[0]:
+        if dt := env.get_attr("dt", [0])[0]:
             return round(1 / dt, 3)
-    if batch.holds_attribute("env_id"):  # A GymEnv.
+    if (batch := env.unwrapped).holds_attribute("env_id"):  # A GymEnv.
         return batch.get_attr("env")[0].metadata.get("render_fps") or DEFAULT_FPS
     return DEFAULT_FPS

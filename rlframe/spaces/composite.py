@@ -1,5 +1,6 @@
 """Spaces made of other spaces."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
@@ -126,6 +127,11 @@ class Dict(_Composite):
 
     def join(self, parts: Iterable[Element]) -> dict[str, Element]:
         return dict(zip(self.spaces, parts, strict=True))
+
+    def flat_indices(self) -> dict[str, range]:
+        """Return where each part lies in a flattened element."""
+        ends = itertools.accumulate(part.flat_dim for part in self.components)
+        return {key: range(end - self[key].flat_dim, end) for key, end in zip(self.spaces, ends, strict=True)}
 
     def __getitem__(self, key: str) -> AnySpace:
         return self.spaces[key]

@@ -136,9 +136,8 @@ def chosen_parts(space: Space, name: str, settings: PPOSettings) -> "tuple[Space
     if not (isinstance(space, Dict) and set(keys) <= space.spaces.keys()):
         found = f"the keys {list(space.spaces)}" if isinstance(space, Dict) else "no keys, since it is no Dict"
         raise ValueError(f"{name} is {list(keys)}, but the observation has {found}")
-    widths = [part.flat_dim for part in space.components]
-    columns = dict(zip(space.spaces, torch.arange(space.flat_dim).split(widths), strict=True))
-    return Dict({key: space[key] for key in keys}), torch.cat([columns[key] for key in keys])
+    columns = [index for key in keys for index in space.flat_indices()[key]]
+    return Dict({key: space[key] for key in keys}), torch.tensor(columns)
 
 
 class Experience(NamedTuple):

@@ -1,7 +1,6 @@
 """The settings of `SAC`, and of the skill methods that build on it."""
 
 import dataclasses
-import itertools
 import numbers
 import re
 from collections.abc import Iterable, Mapping
@@ -126,10 +125,7 @@ class SkillSettings(SACSettings):
         Raises:
             ValueError: If a feature is not in `space`, or is named twice.
         """
-        everything, by_key = range(space.flat_dim), {}
-        if isinstance(space, Dict):
-            ends = itertools.accumulate(part.flat_dim for part in space.components)
-            by_key = {key: range(end - space[key].flat_dim, end) for key, end in zip(space.spaces, ends, strict=True)}
+        everything, by_key = range(space.flat_dim), space.flat_indices() if isinstance(space, Dict) else {}
         chosen: list[int] = []
         for part in self.features or [":"]:
             ends_given = re.fullmatch(r"\s*(-?\d+)?\s*:\s*(-?\d+)?\s*", str(part))

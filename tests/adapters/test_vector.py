@@ -102,6 +102,8 @@ def test_one_seed_and_the_last_allowed_step_keep_their_released_meaning():
     env.step(np.zeros((N, 3)))
     assert_identical(env.reset(seed=4, options={"reset_mask": np.arange(N) == 1})[0][1], first[1])
     assert env.metadata["render_fps"] == rl.to_gymnasium(rl.HopperEnv()).metadata["render_fps"]
+    repeated = rl.to_gymnasium(rl.ActionRepeat(rl.EnvBatcher(rl.HopperEnv, n=2, backend="native"), 2))
+    assert repeated.metadata["render_fps"] == env.metadata["render_fps"] / 2
     env = rl.to_gymnasium(rl.EnvBatcher(Counter, (1,), n=1, max_path_length=1))
     env.reset()
     assert [flags[0] for flags in env.step(np.zeros((1, 1)))[2:4]] == [True, False]
