@@ -1,5 +1,4 @@
 import compileall
-import gc
 import importlib.util
 import os
 import re
@@ -34,11 +33,6 @@ def pytest_sessionstart():
     """Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile all of rlframe anew."""
     for folder in ("rlframe", "tests"):
         compileall.compile_dir(ROOT / folder, quiet=2)
-
-
-def pytest_collection_finish():
-    """The thousands of tests and their imports stay to the end, so garbage collection need not go through them."""
-    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
