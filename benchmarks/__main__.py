@@ -15,8 +15,6 @@ BENCHMARKS = {
     "v5-single": standard.single_envs,
     "ppo": training.against_sb3,
     "go1": training.go1,
-    "joystick": robots.joystick_flat,
-    "joystick-rough": robots.joystick_rough,
     "rays": robots.rays_and_substeps,
     "batch": sampling.batches,
     "limit": sampling.against_the_limit,
@@ -40,6 +38,8 @@ BENCHMARKS = {
     "memory": scaling.memory_per_member,
     "rows": scaling.rows,
     "cluster": cluster.iteration_costs,
+    "joystick": robots.joystick_flat,  # These are last, since a small machine may lack the memory for EnvPool's.
+    "joystick-rough": robots.joystick_rough,
 }
 
 if __name__ == "__main__":

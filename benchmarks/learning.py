@@ -14,12 +14,14 @@ import numpy as np
 
 import rlframe
 from benchmarks.harness import memory
+from benchmarks.joystick import assets
 
 FOLDER = Path("runs/benchmarks")
 SEEDS = 1, 2  # The settings were chosen on others.
 SAC_SEEDS = {"HalfCheetah-v5": (3, 4), "Hopper-v5": (3, 4)}  # Their budgets were chosen on 1 and 2.
 PUBLISHED = {"HalfCheetah-v5": 9635, "Hopper-v5": 2310, "Walker2d-v5": 3591}  # CleanRL's SAC, after a million steps.
 RACE_RETURN, RACE_EPISODES, MAX_SECONDS = 4000, 4, 2200
+ROUGH_QUADRUPED = "examples/rough_quadruped.py:RoughQuadruped"
 CHEETAH_STEPS = 300_000
 WITH_POSITION = {"exclude_current_positions_from_observation": False}
 ROAMING = {  # METRA's ant observes x and y among 29 values, and never terminates.
@@ -69,11 +71,25 @@ def cheetah(algo, seed):
     return f"{name}: 48 random skills end between x = {min(ends):.1f} m and {max(ends):.1f} m"
 
 
+def stairs(robot):
+    """Only rough ground and boxes depend on the terrain's seed, so those are crossed too."""
+    keywords = {"file_path": str(assets() / "mujoco_menagerie/unitree_go1/scene.xml")} if robot == "go1" else {}
+    with rlframe.Checkpointer(FOLDER / f"stairs-{robot}", every=60, signals=()) as checkpoints:
+        rlframe.make(ROUGH_QUADRUPED).close()  # Imports the example.
+        run = checkpoints.load_or_create(rlframe.PPO, ROUGH_QUADRUPED, env_kwargs=keywords, workers=1)
+        while not run.out_of_budget:
+            run.iterate()
+            checkpoints.save(run)
+    crossings = sys.modules["rough_quadruped"].crossings
+    counts = ", ".join(f"{kind} {crossings(run.policy(), keywords, kind)}" for kind in ("stairs", "boxes", "rough"))
+    return f"{robot}, after {run.seconds / 60:.1f} min, crosses of 100: {counts} (target for stairs: 80)"
+
+
 def race(seed):
     """Ours and Stable-Baselines3's take turns of 1,000 steps, so that a noisy machine slows both alike."""
     import stable_baselines3
 
-    ours = rlframe.SAC("HalfCheetah-v5", seed, workers=1)
+    ours = rlframe.SAC("HalfCheetah-v5", seed, settings={"budget": 1e6}, workers=1)
     theirs = stable_baselines3.SAC("MlpPolicy", "HalfCheetah-v5", seed=seed, device="cpu")
     contestants = {
         "rlframe": (ours.iterate, ours.policy()),
@@ -110,6 +126,7 @@ RUNS = {
     **{task: [(sac, task, seed) for seed in SAC_SEEDS.get(task, SEEDS)] for task in PUBLISHED},
     **{f"cheetah-{algo.lower()}": [(cheetah, algo, SEEDS[0])] for algo in ("METRA", "DIAYN")},
     "ppo-hopper": [(ppo_hopper, seed) for seed in range(21, 26)],
+    "stairs": [(stairs, robot) for robot in ("go1", "ours")],
     "race": [(race, SEEDS[0])],
 }
 

@@ -22,7 +22,7 @@ def joystick_flat():
 
 
 def joystick_rough():
-    """the same on rough ground"""
+    """microseconds per env step of that joystick task on rough ground, against EnvPool's"""
     _joystick("rough")
 
 

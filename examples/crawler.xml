@@ -1,5 +1,8 @@
 <mujoco model="crawler">
   <option timestep="0.005" integrator="implicitfast"/>
+  <visual>
+    <quality shadowsize="1024"/>  <!-- Coarser shadows make videos quicker without a GPU. -->
+  </visual>
   <custom>
     <numeric name="frame_skip" data="4"/>
   </custom>

@@ -147,10 +147,10 @@ class RoughQuadruped(Quadruped):
         return {**super().diagnostics(data), "level": self.level, "reached": self.reached}
 
 
-def crossings(policy, env_kwargs, episodes=100):
-    """In how many episodes of 8 s it goes up four stairs of 8 cm and down four, when told to walk ahead."""
-    stairs = {**env_kwargs, "kinds": ["stairs"], "levels": 1, "step_height": 0.08, "terrain_seed": 1234}
-    batch = rlframe.EnvBatcher(RoughQuadruped, (), stairs, episodes, seed=1234, max_path_length=RoughQuadruped.horizon)
+def crossings(policy, env_kwargs, kind="stairs", episodes=100):
+    """In how many episodes of 8 s it leaves a new tile, when told to walk ahead. Stairs go 8 cm a time, up and down."""
+    ground = {**env_kwargs, "kinds": [kind], "levels": 1, "step_height": 0.08, "terrain_seed": 1234}
+    batch = rlframe.EnvBatcher(RoughQuadruped, (), ground, episodes, seed=1234, max_path_length=RoughQuadruped.horizon)
     observations = batch.reset(command=[0.7 * MAX_COMMAND * [1, 0, 0]] * episodes)
     while not batch.dones.all():
         observations = batch.step(policy.get_actions(observations)[0]).observation

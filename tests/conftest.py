@@ -18,7 +18,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-os.environ.setdefault("PYGLFW_LIBRARY", glfw.library.glfw._name)  # Else each process starts another to look for it.
+if glfw.library.glfw:  # Else each process starts another to look for it. `_name` is public in ctypes.
+    os.environ.setdefault("PYGLFW_LIBRARY", glfw.library.glfw._name)
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has background jobs ignore it, and tests send it.
 

@@ -29,8 +29,11 @@ def code_of(page):
     return "" if page in EXCERPTS or page == TUTORIAL else "\n".join(blocks_of(page))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code_of(page)], ids=name_of)
-@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[] if page == PAGES[0] else pytest.mark.slow) for page in PAGES if code_of(page)],
+    ids=name_of,
+)
 def test_the_code_of_a_page_runs_without_warnings(page):
     Path("page.py").write_text(code_of(page))
     assert python("page.py").stderr == ""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import imageio_ffmpeg
 import pytest
-from support import child_environment, command, require_rendering, start, wait_until, write_script
+from support import ROOT, child_environment, command, require_rendering, start, wait_until, write_script
 
 import rlframe as rl
 from rlframe import catalog
@@ -74,7 +74,15 @@ def test_a_signal_saves_and_says_how_to_resume(number):
     assert rl.load("my run").iteration == len(table("my run"))
 
 
-@pytest.mark.parametrize("task", ["gym:Pendulum-v1", "gym:CartPole-v1", "mine:Mine"])
+@pytest.mark.parametrize(
+    "task",
+    [
+        "gym:Pendulum-v1",
+        "gym:CartPole-v1",
+        "mine:Mine",
+        pytest.param(f"{ROOT}/examples/custom_robot.py:Crawler", marks=pytest.mark.slow),
+    ],
+)
 def test_other_envs_train_resume_and_play(task):
     write_script("from subjects import GlobalNoise\nclass Mine(GlobalNoise):\n    horizon = 20", "mine.py")
     for folder, stops in (("a", [2]), ("b", [1, 2])):

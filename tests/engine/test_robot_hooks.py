@@ -9,6 +9,7 @@ import pytest
 from support import assert_identical
 
 import rlframe as rl
+from rlframe.physics.stages import setup_for
 
 XML = """
 <mujoco>
@@ -386,3 +387,24 @@ def test_what_substep_kept_of_a_state_that_blew_up_is_dropped(backend):
     batch.reset()
     assert batch.step(np.array([[0.25], [1.0]])).done.tolist() == [True, False]
     assert (batch.get_attr("calls"), batch.get_attr("felt")[0]) == ([0, 4], 0)
+
+
+class Motored(Arm):
+    batched = True
+
+    def substep(self, data, controls):
+        return controls
+
+
+@pytest.mark.parametrize(
+    ("cls", "integrator", "reads", "keeps"),
+    [
+        (Arm, "Euler", {"xpos"}, True),
+        (Arm, "Euler", set(), False),
+        (Arm, "RK4", {"xpos"}, False),
+        (Motored, "Euler", {"xpos"}, False),
+    ],
+)
+def test_a_batch_keeps_each_members_data_only_where_a_step_gains_by_it(cls, integrator, reads, keeps):
+    env = cls(integrator)
+    assert setup_for(env._sim, env._declared.rules, reads).persistent == keeps

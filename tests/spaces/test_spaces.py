@@ -73,3 +73,8 @@ def test_a_box_refuses_bounds_that_its_dtype_cannot_hold(low, high, dtype):
 def test_an_integer_box_holds_only_what_lies_between_its_bounds():
     assert Box([0.5, -3.5], [2.5, -0.5], dtype=int) == Box([1, -3], [2, -1], dtype=int)
     assert Box(-np.inf, np.inf, dtype=np.uint8) == Box(0, 255, dtype=np.uint8)
+
+
+def test_a_dict_says_where_its_parts_are_when_flattened():
+    space = Dict(arm=Box(-1, 1, (2, 2)), gear=Discrete(3), goal=Box(-1, 1, (1,)))
+    assert space.flat_indices() == {"arm": range(4), "gear": range(4, 7), "goal": range(7, 8)}
