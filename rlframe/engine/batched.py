@@ -174,6 +174,7 @@ class Engine:
     def _present_batch(self) -> mujoco.batch.Batch:
         """With all that `before_physics` has written so far."""
         if (data := cast(DataRows, self.data)).written is not None:
+            self.physics.unwritten = self.physics.unwritten or self.physics.inputs()
             self.physics.write_back(self.ids, data, self._writable_model)
         return self.physics.batch
 
@@ -213,7 +214,7 @@ class Engine:
             self.data, self._writable_model = data, model
             controls = self.task.before_physics(data, actions)
         finally:
-            self._writable_model = None
+            self._writable_model = physics.unwritten = None
         controls = single.checked_controls(self.task, controls, (self.size, physics.sim.model.nu))
         self._copy_assigned()
         physics.write_back(ids, data, model)

@@ -4,7 +4,7 @@ import operator
 import os
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import mujoco
 import numpy as np
@@ -22,6 +22,7 @@ from rlframe.physics.stages import NONE, VELOCITY
 from rlframe.physics.state import ROW_FIELDS
 
 EVERYONE = slice(None)
+Inputs: TypeAlias = tuple[dict[str, Array], dict[str, Array]]  # The fields of the state, and those of the model.
 
 _running = weakref.WeakSet["Simulations"]()
 
@@ -33,6 +34,7 @@ class Simulations:
     """
 
     batch: Any = None  # The `mujoco.batch.Batch`, from `start` to `stop`.
+    unwritten: Inputs | None = None  # What the derived fields describe, if a running hook's writes have been taken in.
     _is_between = _is_current = False  # Whether it is between substeps, and then whether derived fields are current.
     _moving: Array | None = None  # The `ids` of that step.
 
@@ -83,20 +85,39 @@ class Simulations:
         if name in ROW_FIELDS:
             return self.state.data[name]
         if name not in self.state.derived:
-            self.reads.add(name)
-            setup = stages.setup_for(self.sim, self.rules, self.reads)
-            if setup._replace(stage=NONE) == self._setup._replace(stage=NONE):
-                self._setup = setup
-                self._recompute()
-            else:
-                self.start()
-            self._is_current = False
+            self._add_read(name)
         if self._is_between and not self._is_current:  # Most `substep` hooks read no such field, and so pay for none.
             with unprofiled:
                 self.batch.forward(self._moving, self._setup.stage)
                 self._finish(self._moving, stepped=True)
             self._is_current = True
         return self.state.derived[name]
+
+    def _add_read(self, name: str) -> None:
+        """Derive a further field. Nothing else changes, though a step or a hook may be under way."""
+        warnings, present = self.batch.warning.copy(), self.inputs()
+        if self.unwritten:
+            self._put_inputs(self.unwritten)
+        self.reads.add(name)
+        setup = stages.setup_for(self.sim, self.rules, self.reads)
+        if setup._replace(stage=NONE) == self._setup._replace(stage=NONE):
+            self._setup = setup
+            self._recompute()
+        else:
+            self.start()
+        if self.unwritten:
+            self._put_inputs(present)
+        self.batch.warning[...], self._is_current = warnings, False
+
+    def inputs(self) -> Inputs:
+        """A copy of all that `before_physics` can write."""
+        return trees.snapshot(self.state.data), trees.snapshot(self.state.model)
+
+    def _put_inputs(self, inputs: Inputs) -> None:
+        for fields, given in zip((self.state.data, self.state.model), inputs, strict=True):
+            for name, rows in given.items():
+                fields[name][...] = rows
+        self.update_constants(None)
 
     def model_field(self, name: str) -> Array | None:
         """The field `name` of all simulations' models, or None if they share it. Derived constants are read-only."""

@@ -15,6 +15,7 @@ from rlframe.physics.state import ROW_FIELDS
 
 _ELEMENTS = ("body", "joint", "jnt", "geom", "site", "camera", "cam", "tendon", "actuator", "sensor", "light")
 _MODEL_ELEMENTS = (*_ELEMENTS, "equality", "eq", "pair", "material", "mat", "numeric", "hfield", "mesh")
+_INTEGRATOR_SCRATCH = ("qH", "qDeriv", "qLU")  # Left over from the last substep, which a batch does not reproduce.
 
 
 class Source(Protocol):
@@ -59,7 +60,7 @@ class DataRows(_Fields):
     """`data`."""
 
     def __getattr__(self, name: str) -> Any:
-        if name in batch.DATA_FIELDS:
+        if name in batch.DATA_FIELDS and not name.startswith(_INTEGRATOR_SCRATCH):
             rows = self._physics.data_field(name)
             if name == "eq_active":
                 rows = rows.astype(bool)

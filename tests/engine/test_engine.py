@@ -143,6 +143,7 @@ FAULTS = {
     "writes into an array.*per_member": rewarded(lambda self, data: self.buffer.fill(1)),
     "or into data.*before_physics": rewarded(lambda self, data: data.qvel.fill(0)),
     "samples a space": rewarded(lambda self, data: self.action_space.sample()[0]),
+    r"data\.qH": rewarded(lambda self, data: data.qH[..., 0]),
     r"data\.contact": rewarded(lambda self, data: len(data.contact)),
     "reward_terms gives other results": rewarded(lambda self, data: data.qpos.mean()),
     r"model\.opt\.gravity.*per_member_model": hopper_with(new_episode=lambda self, rng: self.model.opt.gravity.fill(0)),

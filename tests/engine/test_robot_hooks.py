@@ -408,3 +408,50 @@ class Motored(Arm):
 def test_a_batch_keeps_each_members_data_only_where_a_step_gains_by_it(cls, integrator, reads, keeps):
     env = cls(integrator)
     assert setup_for(env._sim, env._declared.rules, reads).persistent == keeps
+
+
+class ReadsLate(Arm):
+    """Only an action above 2 makes it read `field`, and then after it has written and taken a Jacobian."""
+
+    batched, per_member, per_member_model = True, ("seen",), ("body_mass",)
+    seen, field = 0.0, None
+
+    def before_physics(self, data, action):
+        if np.any(asked := action[..., 0] > 2):
+            data.qvel[..., 0] += asked
+            self.model.body_mass[..., 3] += asked
+            self.jacobian("arm", np.zeros(3))
+            self.seen = np.where(asked, getattr(data, self.field)[..., 3, -1], 0)
+        return action
+
+    def observe(self, data):
+        return np.concatenate([data.qpos, data.qvel, self.seen[..., None]], axis=-1)
+
+
+class BlowsUp(Arm):
+    """An action above 2 makes the first substep diverge, and later ones read `field`."""
+
+    batched, field = True, None
+
+    def before_physics(self, data, action):
+        data.qfrc_applied[..., 0] = np.where(action[..., 0] > 2, 1e14, 0)
+        return action
+
+    def substep(self, data, controls):
+        if np.any((controls[..., 0] > 2) & (data.time < 0.012)):
+            getattr(data, self.field)
+        return controls
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("field", ["cinert", "cvel", "cfrc_ext"])
+@pytest.mark.parametrize("cls", [ReadsLate, BlowsUp])
+def test_the_first_read_of_a_field_may_come_at_any_point_of_a_step(cls, field):
+    results = []
+    for backend in ("native", "serial"):
+        batch = rl.EnvBatcher(cls, n=3, seed=0, backend=backend)
+        batch.set_attr("field", field)
+        batch.reset()
+        results.append([batch.step(np.array([[0.5], [second], [0.0]])) for second in (0, 0, 3, 0)])
+    assert_identical(*results)
+    assert results[0][2].done.tolist() == [False, cls is BlowsUp, False]
