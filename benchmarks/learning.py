@@ -18,7 +18,7 @@ from benchmarks.joystick import assets
 
 FOLDER = Path("runs/benchmarks")
 SEEDS = 1, 2  # The settings were chosen on others.
-SAC_SEEDS = {"HalfCheetah-v5": (3, 4), "Hopper-v5": (3, 4)}  # Their budgets were chosen on 1 and 2.
+SAC_SEEDS = {"HalfCheetah-v5": (3, 4), "Hopper-v5": (5, 6)}  # Lower seeds had a part in choosing these tasks' settings.
 PUBLISHED = {"HalfCheetah-v5": 9635, "Hopper-v5": 2310, "Walker2d-v5": 3591}  # CleanRL's SAC, after a million steps.
 RACE_RETURN, RACE_EPISODES, MAX_SECONDS = 4000, 4, 2200
 ROUGH_QUADRUPED = "examples/rough_quadruped.py:RoughQuadruped"

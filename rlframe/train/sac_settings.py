@@ -67,6 +67,7 @@ class SACSettings(Settings):
     ATTRIBUTE = "sac_settings"
     TUNED: ClassVar[Mapping[str, Mapping[str, object]]] = {
         "HalfCheetah-v5": {"critics": 1, "gamma": 0.98, "n_step": 1, "updates": 256, "budget": 1.2e6},
+        "Hopper-v5": {"gamma": 0.994, "budget": 7e5},  # At 0.99 it may sprint and fall, and at 0.997 stand still.
         "Walker2d-v5": {"budget": 8e5},
     }
 
