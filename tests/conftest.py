@@ -20,7 +20,6 @@ settings.load_profile("seeded")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 if glfw.library.glfw:  # Else each process starts another to look for it. `_name` is public in ctypes.
     os.environ.setdefault("PYGLFW_LIBRARY", glfw.library.glfw._name)
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell has background jobs ignore it, and tests send it.
 
 LEFT_OUT = [
@@ -57,6 +56,14 @@ def temporary_folder(tmp_path_factory):
         patch.setenv("RAY_TMPDIR", tempfile.gettempdir())  # Its sockets need a short path.
         patch.setattr(tempfile, "tempdir", folder)
         patch.setenv("TMPDIR", folder)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_starts():
+    """For the processes that tests start. Not for pytest's own, where Hypothesis asks the garbage collector."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(STARTUP), prepend=os.pathsep)
         yield
 
 
