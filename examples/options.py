@@ -23,7 +23,7 @@ class Goal(rlframe.ProxyEnv):
 
     def __init__(self, env):
         super().__init__(env)
-        self.observation_space = rlframe.Box(-np.inf, np.inf, (env.observation_space.flat_dim + 2,))
+        self.observation_space = rlframe.Dict(robot=env.observation_space, way=rlframe.Box(-np.inf, np.inf, (2,)))
         self.goal = np.zeros(2)
 
     def way(self):
@@ -32,12 +32,13 @@ class Goal(rlframe.ProxyEnv):
     def reset(self):
         observation, angle = self.wrapped_env.reset(), self.rng.uniform(0, 2 * np.pi)
         self.goal = DISTANCE * np.array([np.cos(angle), np.sin(angle)])
-        return np.append(observation, self.way())
+        return {"robot": observation, "way": self.way()}
 
     def step(self, action):
         before = np.linalg.norm(self.way())
         observation, _, done, info = self.wrapped_env.step(action)
-        return rlframe.Step(np.append(observation, self.way()), before - np.linalg.norm(self.way()), done, info)
+        way = self.way()
+        return rlframe.Step({"robot": observation, "way": way}, before - np.linalg.norm(way), done, info)
 
 
 @functools.cache
@@ -61,10 +62,11 @@ def main():
     parser.add_argument("--steps", type=float, default=3e5, help="of the robot, for each trainer")
     given = parser.parse_args()
     for name, steps in (("options", STEPS_PER_OPTION), ("scratch", 1)):
-        keywords = {
-            "env_kwargs": {"skills": given.skills, "options": steps > 1},
-            "settings": {"budget": given.steps // steps, "members": 16, "rollout_steps": 40, "minibatch": 160},
-        }
+        settings = {"budget": given.steps // steps, "members": 16, "rollout_steps": 40, "minibatch": 160}
+        settings["gamma"] = 0.98**steps  # Both look equally far ahead.
+        if steps > 1:
+            settings["actor_keys"] = ["way"]  # The skills see to the joints.
+        keywords = {"env_kwargs": {"skills": given.skills, "options": steps > 1}, "settings": settings}
         with rlframe.Checkpointer(given.dir / name, every=10, exit_on_stop=True) as checkpoints:
             ppo = checkpoints.load_or_create(rlframe.PPO, "__main__:goals", **keywords)
             while not ppo.out_of_budget and not checkpoints.stop_requested:
