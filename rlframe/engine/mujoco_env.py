@@ -29,6 +29,7 @@ from rlframe.physics.locate import find_model
 from rlframe.physics.mjcf import ModelSource, read_model
 from rlframe.physics.protocol import Divergence, Physics
 from rlframe.physics.simulation import Simulation
+from rlframe.serializable.declared import keep_declared
 from rlframe.spaces import Box, Dict, Space
 from rlframe.spaces.base import AnySpace
 
@@ -130,6 +131,7 @@ class MujocoEnv(Env):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.batched = vars(cls).get("batched", False)
+        keep_declared(cls, "batched")
         overridden = [name for name in PER_STEP_METHODS if getattr(cls, name) is not getattr(MujocoEnv, name)]
         if cls.batched and overridden:
             raise TypeError(

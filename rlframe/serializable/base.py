@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from rlframe.core.randomness import global_state_kept
 from rlframe.serializable import arguments, cloning, rebuild, versions
 from rlframe.serializable.arguments import ARGS, KWARGS
+from rlframe.serializable.declared import keep_declared
 from rlframe.serializable.plain_pickle import LazyState
 from rlframe.serializable.search import Purpose, SearchProtocol
 from rlframe.serializable.stand_ins import SavesItself, reconstruct
@@ -37,6 +38,10 @@ class SerializableBase(SavesItself):
 
     _transient: ClassVar[tuple[str, ...]] = ()  # Caches: never saved, and rebuilt on use.
     _cloned_as_argument: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        super().__init_subclass__(**kwargs)
+        keep_declared(cls, "state_version")
 
     if not TYPE_CHECKING:  # A type checker would take these for the constructor, and accept any argument.
 

@@ -71,7 +71,7 @@ def _was_called(cls: type, name: str) -> bool:
 
 
 def _version(cls: type) -> int:
-    return vars(cls).get("state_version", 1)
+    return cls.state_version if "state_version" in vars(cls) else 1  # type: ignore[attr-defined]
 
 
 def _key(cls: type) -> str:
