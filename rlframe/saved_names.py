@@ -37,6 +37,7 @@ from rlframe.replay.frames import FramePool, SharedFrames
 from rlframe.replay.priorities import MassTree
 from rlframe.savers import control_suite, files, logs, random_streams, tensors, threads, tools
 from rlframe.savers.networks import fill_scheduler, parametrized_module
+from rlframe.savers.torch_internals import ScheduledStep
 from rlframe.serializable import SerializableBase, names
 from rlframe.serializable.arguments import Recorder
 from rlframe.serializable.rebuild import Unsaved
@@ -56,7 +57,7 @@ SAVED = (
     *(files.reopen_file, files.csv_writer, threads.new_lock, threads.put_all, tools.progress_bar),
     *(logs.fill_handler, logs.set_up_logger, tools.fill_vector_wrapper, random_streams.global_generator),
     *(tensors.new_storage, tensors.saved_tensor, tensors.other_tensor, tensors.set_extras, tensors.warn_of_lost_graph),
-    *(parametrized_module, fill_scheduler),
+    *(parametrized_module, fill_scheduler, ScheduledStep),
     *(stored_array, bind_definition, fill_definition, GlobalStream, SpaceProperty),
     *(ModelSource, Simulation, DeferredRenderer, saved_model, saved_data, saved_view, saved_element),
     *(EpisodeRecorder, saved_gym_layer, saved_registered_gym_env, saved_replayed_gym_env, SuiteTask),

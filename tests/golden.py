@@ -29,6 +29,7 @@ from tqdm import tqdm
 
 import rlframe
 from rlframe.physics.mjcf import ModelSource
+from rlframe.savers import torch_internals
 
 FOLDER = Path(__file__).resolve().parent / "data" / "golden"
 SCRIPT_FOLDER = FOLDER / "script"  # Files that hold bytecode.
@@ -210,6 +211,12 @@ def scheduled_network():
     return holder
 
 
+def scheduled_step():
+    holder = scheduled_network()
+    holder.step = torch_internals.ScheduledStep(holder.scheduler.optimizer)  # As a load leaves it.
+    return holder
+
+
 def small_a2c():
     from stable_baselines3 import A2C
     from stable_baselines3.common.logger import Logger
@@ -284,6 +291,7 @@ VALUES = {
     "savers": saver_values,
     "tensors": tensors,
     "scheduled-network": scheduled_network,
+    "scheduled-step": scheduled_step,
     "stopped-sb3-run": stopped_sb3_run,
     "files": Holder,
     "member-error": member_error,

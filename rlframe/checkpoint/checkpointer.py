@@ -114,6 +114,11 @@ class Checkpointer:
             self._store.lock(to_write=True)  # A new run that could never be saved should fail now.
             self._settings = wanted
             return factory(*args, **kwargs)
+        kinds = [cls.__name__ for cls in type(loaded.obj).__mro__]
+        if isinstance(factory, type) and factory.__name__ not in kinds:
+            warnings.warn(
+                f"The run in {self.folder} goes on as a {kinds[0]}, and not as a {factory.__name__}.", stacklevel=2
+            )
         saved = self._settings or manifest.recorded_settings(loaded.obj, factory)
         for name, value in wanted.items():
             if name in kwargs and name not in saved and self._settings is not None:
@@ -200,6 +205,12 @@ class Checkpointer:
 
     def __enter__(self) -> Self:
         self._store.lock()
+        if self.exit_on_stop and self.signals and not stop_signals.can_be_heard():
+            warnings.warn(
+                "Only the main thread can handle signals, so this Checkpointer gets no stop request. "
+                "Start its thread inside the block of another Checkpointer, which the main thread has entered.",
+                stacklevel=2,
+            )
         self._listeners.append(stop_signals.Listener(self._request_stop, self.signals))
         return self
 

@@ -65,11 +65,13 @@ def newest_good(folder: Path, read: Callable[[container.Reader], T]) -> T:
         paths = list(numbered_files(folder).values())
         if not (paths or _spares(folder)):
             raise CheckpointError(f"{folder} holds no checkpoint")
-        faults = [] if paths else [f"The checkpoint in {folder} is missing"]
+        faults = []
         if spares := _spares(folder):  # Each takes the place of its original, before any older checkpoint.
             numbers = {path: each.get("number", 0) for path, each in manifests(folder).items() if each}
             numbers |= {path: number for number, path in numbered_files(folder).items()}
             paths = sorted([*paths, *spares], key=lambda path: -numbers.get(path, 0))
+            if paths[0] in spares:
+                faults.append(f"The newest checkpoint in {folder} is missing")
         return paths, faults
 
     return _first_good(folder, listed, read, "earlier")

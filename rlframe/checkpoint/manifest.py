@@ -121,6 +121,8 @@ def warn_of_other_versions(manifest: dict[str, Any], path: Any) -> None:
 
 def settings_of(factory: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, str]:
     """The arguments of a call by name, defaults included, as text that is the same in every process."""
+    if isinstance(factory, functools.partial):
+        return settings_of(factory.func, (*factory.args, *args), factory.keywords | kwargs)
     takes_self = isinstance(factory, type) and issubclass(factory, SerializableBase)
     try:
         signature = annotated.signature(types.MethodType(factory.__init__, factory) if takes_self else factory)
@@ -142,9 +144,11 @@ def texts(values: Mapping[str, object]) -> dict[str, str]:
 
 
 def differs(saved: str, given: str) -> bool:
-    """Whether a setting has changed. Of a config object, releases up to 1.1.0 saved only the name of its class."""
-    around_configs = map(re.escape, re.split(r"<\w*Config\w*>", saved))
-    return saved != given and not re.fullmatch(r"\w*[{\[].*".join(around_configs), given)
+    """Whether a setting has changed. Of many objects, releases up to 1.1.0 saved only the name of the class."""
+    parts = re.split(r"<(\w+)>", saved)
+    parts[::2] = map(re.escape, parts[::2])
+    parts[1::2] = [r"\w*[{\[].*" if "Config" in name else rf"<?{name}\b.*" for name in parts[1::2]]
+    return saved != given and not re.fullmatch("".join(parts), given)
 
 
 def recorded_settings(obj: Any, factory: Callable[..., Any]) -> dict[str, str]:
@@ -179,15 +183,23 @@ def _stable_text(value: Any, depth: int) -> str:
         return f"{{{', '.join(sorted(f'{inner(key)}: {inner(_item(value, key))}' for key in value))}}}"
     if isinstance(value, SerializableBase):
         return f"{type(value).__name__}({', '.join(f'{key}={inner(item)}' for key, item in arguments.named(value))})"
-    if dataclasses.is_dataclass(type(value)) or type(value).__name__.endswith("Namespace") or _is_pydantic(value):
-        return type(value).__name__ + inner(dict(getattr(value, "__dict__", {})))
     if isinstance(value, enum.Enum):
         return str(value)
+    if isinstance(value, functools.partial):
+        return f"partial({inner(value.func)}, {inner(value.args)}, {inner(value.keywords)})"
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.dtype | torch.device | torch.Tensor):
+        is_small = isinstance(value, torch.Tensor) and value.numel() <= 100
+        return f"{type(value).__name__}({inner(value.tolist()) if is_small else getattr(value, 'shape', value)})"
+    if _is_config(value):
+        return type(value).__name__ + inner(dict(getattr(value, "__dict__", {})))
     return getattr(value, "__qualname__", f"<{type(value).__name__}>")
 
 
-def _is_pydantic(value: object) -> bool:
-    return hasattr(type(value), "__pydantic_fields__")
+def _is_config(value: object) -> bool:
+    """Whether its attributes are settings. Those of other objects, such as a logger, differ between processes."""
+    cls = type(value)
+    is_named_so = re.search(r"(Namespace|Config|Cfg|Settings|Options|Args|[Pp]arams)$", cls.__name__)
+    return bool(is_named_so) or dataclasses.is_dataclass(cls) or hasattr(cls, "__pydantic_fields__")
 
 
 def _item(config: Mapping[object, object], key: object) -> object:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -57,13 +58,13 @@ class Origin(Relocation):
                 self.folders.append(saved["folder"])
 
     def _came_with_folder(self, folder: str, name: str, neighbours: list[str]) -> bool:
-        """False for a file that was taken out of its folder, which has left most of its neighbours behind."""
+        """False for a file that was taken out of its folder, which has left its neighbours behind."""
         here = self.path.parent
         if os.path.lexists(here / LOCK_FILE):
             return True
         came = sum(os.path.lexists(here / each) for each in neighbours)
         stayed = sum(os.path.lexists(Path(folder, each)) and not os.path.lexists(here / each) for each in neighbours)
-        return came >= stayed if came or stayed else name == self.path.name
+        return (came >= stayed or name == self.path.name) if came else (name == self.path.name and not stayed)
 
     def may_have_moved(self) -> bool:
         return bool(self.moves) or "origin" not in self.manifest
@@ -105,6 +106,15 @@ class Origin(Relocation):
 def marks_in(folders: Iterable[str]) -> set[Mark]:
     """The marks of the checkpoints that are now in `folders`."""
     return {(rows, checksum) for manifest in _manifests(folders) for rows, checksum in manifest.get("logs", ())}
+
+
+def folders_around(log: Path) -> list[str]:
+    """Where checkpoints may lie that have seen `log`: its folder, and those in it, such as `checkpoints/step9`."""
+    patterns = ("*/", "*/*/")
+    return [
+        str(log.parent),
+        *(found for each in patterns for found in glob.glob(f"{glob.escape(str(log.parent))}/{each}")),
+    ]
 
 
 def _manifests(folders: Iterable[str], *other_suffixes: str) -> Iterator[dict[str, Any]]:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from rlframe.checkpoint.saver_pickler import Discard, SaverPickler
+from rlframe.core.checks import warn
 from rlframe.savers.calls import Call
 from rlframe.serializable.graph import captured, is_bulk_data, is_definition
 from rlframe.serializable.table import ATOMS, Reduction
@@ -44,8 +45,10 @@ def top_level_name(obj: Any) -> str | None:
     running = running_definition(obj.__qualname__)
     if isinstance(obj, type):
         return obj.__qualname__ if running is obj or running is None or _is_superseded(obj, running) else None
+    if "." in obj.__qualname__:  # A static method, or one that was read from its class.
+        return obj.__qualname__ if running is obj else None
     same = running is obj or getattr(running, "__code__", None) is obj.__code__ or (not running and not obj.__closure__)
-    return obj.__qualname__ if "." not in obj.__qualname__ and (same or _is_superseded(obj, running)) else None
+    return obj.__qualname__ if same or _is_superseded(obj, running) else None
 
 
 def _is_superseded(old: Any, running: Any) -> bool:
@@ -60,10 +63,28 @@ def _is_superseded(old: Any, running: Any) -> bool:
     if any(value is old and not name.startswith("_") for name, value in list(script.items())):
         return False
     if isinstance(old, type):
-        return isinstance(running, type) and old not in running.__mro__ and not _bodies(old) & _bodies(running)
+        return _is_written_anew(old, running)
     if not isinstance(running, types.FunctionType) or running.__code__.co_qualname != old.__code__.co_qualname:
         return False
     return not any(value is old for value in (*captured(running).values(), *(running.__defaults__ or ())))
+
+
+def _is_written_anew(old: type, running: object) -> bool:
+    return isinstance(running, type) and old not in running.__mro__ and not _bodies(old) & _bodies(running)
+
+
+def _warn_if_reloaded(cls: type) -> None:
+    """After `importlib.reload`, an object's class is no longer its module's, and cloudpickle saves the old code."""
+    running = getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) if cls.__module__ != "__main__" else None
+    if (
+        getattr(running, "__qualname__", None) == cls.__qualname__
+        and running is not cls
+        and _is_written_anew(cls, running)
+    ):
+        warn(
+            f"{cls.__module__} has defined {cls.__name__} again, as a reload does, so objects of the old class are "
+            f"saved with the old code. To give one the new code, set its __class__ to {cls.__module__}.{cls.__name__}."
+        )
 
 
 def _bodies(cls: type) -> set[int]:
@@ -82,6 +103,8 @@ def reduce_method(method: types.MethodType) -> Reduction | None:
         for name, value in vars(cls).items():
             if value is function:
                 return types.MethodType, (Call(getattr, (cls, name, function)), owner)
+    if isinstance(owner, type) and getattr(owner, name := getattr(function, "__name__", ""), None) == method:
+        return getattr, (owner, name, Call(types.MethodType, (function, owner)))  # A class method.
     return None
 
 
@@ -91,6 +114,8 @@ def reduce_definition(obj: Any, by_value: tuple[Any, ...], saved_objects: Callab
     if len(by_value) < 6 or (name is None and not isinstance(obj, type)):
         return by_value
     make, args, state, _, _, set_state = by_value
+    if isinstance(obj, type):
+        _warn_if_reloaded(obj)
     _complete.add(obj)
     used = dict(_mutable_globals(obj, set())) if name else {}
     shared = {key: value for key, value in used.items() if id(value) in saved_objects()}
@@ -100,7 +125,7 @@ def reduce_definition(obj: Any, by_value: tuple[Any, ...], saved_objects: Callab
 
 def bind_definition(name: str | None, make: Callable[..., Any], args: tuple[Any, ...], keep_globals: bool) -> Any:
     running = running_definition(name) if name and not keep_globals else None
-    if running is None:
+    if running is None or ("." in str(name) and not isinstance(running, type | types.FunctionType)):
         return make(*args)
     return adopt(running)
 

@@ -45,6 +45,11 @@ def in_use() -> set[signal.Signals]:
     return {*STOP_SIGNALS, *(number for listener in _listeners for number in listener.before)}
 
 
+def can_be_heard() -> bool:
+    """Whether a `Listener` of this thread would hear any signal."""
+    return _in_main_thread() or any(listener.before for listener in _listeners)
+
+
 class Listener:
     """Calls `on_stop` for each of `signals` that comes before `close`, and for any that another listener gets.
 

@@ -125,7 +125,7 @@ class Log(Serializable, origin.Marked):
         """Whether a checkpoint has seen more of the file's rows than this log has."""
         if not path.exists() or table.count_rows(path) <= self.rows - self._lost_rows:
             return False
-        marks = origin.marks_in([*self._checkpoint_folders, str(path.parent)]).union(self._later_marks)
+        marks = origin.marks_in([*self._checkpoint_folders, *origin.folders_around(path)]).union(self._later_marks)
         return origin.UNKNOWN_MARK in marks or table.reaches_any(path, set(filter(self._is_later, marks)))
 
     def _checked_cells(self, row: dict[str, object]) -> dict[str, str]:

@@ -37,6 +37,7 @@ def _reduce_logger(logger: logging.Logger) -> Reduction | None:
     if logger is logging.getLogger() or logging.getLogger(logger.name) is not logger:
         return None
     setup = {"level": logger.level, "propagate": logger.propagate, "handlers": list(filter(_is_plain, logger.handlers))}
+    setup["parent"] = logger.parent  # Its records reach that one's handlers too, which are set up in the same way.
     return logging.getLogger, (logger.name,), setup, None, None, set_up_logger
 
 

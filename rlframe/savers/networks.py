@@ -27,6 +27,8 @@ def _compiling(compiled: object) -> Reduction | None:
 @saves("builtins.function", everywhere=False)
 def _reduce_compiled_function(function: types.FunctionType) -> Reduction | None:
     """With a state, however empty, a script's `@torch.compile` function is bound to its present definition."""
+    if (optimizer := torch_internals.stepped_by(function)) is not None:
+        return torch_internals.ScheduledStep, (optimizer,)
     if torch_internals.COMPILED_FROM not in vars(function) or graph.is_leaf(function):
         return None
     call = _compiling(function)
@@ -35,8 +37,9 @@ def _reduce_compiled_function(function: types.FunctionType) -> Reduction | None:
 
 @saves(f"torch.{torch_internals.COMPILED_MODULE}")
 def _reduce_compiled_module(module: object) -> Reduction | None:
-    """Its own pickle forgets `dynamic` and `fullgraph`."""
-    return _compiling(module)
+    """Its own pickle forgets `dynamic` and `fullgraph`, and the hooks and buffers that were registered on it."""
+    call, tables = _compiling(module), torch_internals.tables_of_wrapper(module)
+    return (*call, tables, None, None, set_attributes) if call and tables else call
 
 
 @saves("torch.Module")

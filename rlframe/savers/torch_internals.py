@@ -59,6 +59,13 @@ def is_schedulers_step(step: object) -> bool:
     return hasattr(step, "_wrapped_by_lr_sched")
 
 
+def stepped_by(function: Any) -> object:
+    """The optimiser whose `step` is `function`, if that is such a wrapper. Otherwise None."""
+    if not (is_schedulers_step(function) and "opt_ref" in function.__code__.co_freevars):
+        return None
+    return function.__closure__[function.__code__.co_freevars.index("opt_ref")].cell_contents()
+
+
 class ScheduledStep:
     """A loaded optimiser's `step`, in place of that wrapper. Without one, a scheduler's first step warns."""
 
@@ -71,6 +78,9 @@ class ScheduledStep:
         optimizer: Any = self._optimizer()
         setattr(optimizer, STEPPED, True)
         return type(optimizer).step(optimizer, *args, **kwargs)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ScheduledStep, (self._optimizer(),)
 
 
 def is_parametrized(module: object) -> bool:
@@ -100,6 +110,12 @@ def compiled_from(compiled: Any) -> tuple[object, dict[str, object]] | None:
         return None
     options = _compile_options(context)
     return None if options is None else (original, options)
+
+
+def tables_of_wrapper(compiled: object) -> dict[str, object]:
+    """The hooks, buffers and parameters of what `torch.compile` has made of a module, apart from that module's own."""
+    names = vars(sys.modules["torch"].nn.Module()).keys() - {"_modules", "training"}
+    return {name: table for name in sorted(names) if (table := vars(compiled).get(name))}
 
 
 def _compile_options(context: Any) -> dict[str, object] | None:

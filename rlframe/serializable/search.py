@@ -64,7 +64,8 @@ class Search:
             if reduction is None:
                 return
             self._reductions[id(value)], parts = reduction, graph.saved_parts(reduction)
-            if type(value) is types.FunctionType:  # Its globals are not copied, so they need no stand-ins.
+            # A function's globals are not copied, so they need no stand-ins. A saver has its own way with a function.
+            if type(value) is types.FunctionType and id(value) not in self._flags:
                 self._link(value, reduction[2], UNSAVABLE)
                 yield reduction[2]
                 parts = graph.contents(graph.captured(value))

@@ -394,3 +394,35 @@ def test_a_single_word_that_is_taken_for_the_folder_is_named():
     with pytest.warns(UserWarning, match="'a' is taken for the run's folder"):
         resume("b").database.execute("create table t (n)")
     assert content("a") == before
+
+
+@pytest.mark.parametrize("place", ["a/checkpoints/last.rlf", "a/steps/3/last.rlf"])
+def test_rows_that_a_checkpoint_in_another_folder_has_seen_are_kept(place):
+    log = rl.Log("a/log.csv")
+    log.write(i=0)
+    rl.save(log, "a/best.rlf")
+    log.write(i=1)
+    rl.save(log, place)
+    rl.load("a/best.rlf").write(i=9)
+    assert tables() == {"log.csv": "09", "log.1.csv": "01"}
+
+
+def test_a_copy_without_its_videos_and_its_lock_is_still_a_copy():
+    log = rl.Log("a/log.csv")
+    log.write(i=0)
+    for number in range(3):
+        Path(f"a/{number}.mp4").touch()
+    save(log)
+    shutil.copytree("a", "b", ignore=shutil.ignore_patterns("*.mp4", ".*"))
+    rl.load("b").write(i=1)
+    assert (tables("a"), tables("b")) == ({"log.csv": "0"}, {"log.csv": "01"})
+
+
+def test_a_logger_brings_the_handlers_of_those_above_it():
+    top = logging.getLogger("with_a_child")
+    top.addHandler(handler := logging.FileHandler("lines.log"))
+    rl.save(top.getChild("ppo"), "a.rlf")
+    top.removeHandler(handler), handler.close()
+    rl.load("a.rlf").warning("resumed")
+    top.handlers.pop().close()
+    assert words("lines.log") == ["resumed"]

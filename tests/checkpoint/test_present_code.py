@@ -1,12 +1,14 @@
 """A load uses the present definitions, and its functions act on the loaded objects."""
 
 import functools
+import importlib
 from pathlib import Path
 
 import pytest
 from support import python
 
 import rlframe
+from rlframe.serializable import versions
 
 CELL = """
 class Agent(rlframe.Serializable):
@@ -82,3 +84,32 @@ def test_a_rebuilt_closure_has_the_loaded_attribute():
 def test_a_rebuilt_function_that_keeps_the_constructors_object_warns():
     with pytest.warns(UserWarning, match=r"Rebuilt\.note was rebuilt .* Make it in Rebuilt\.rebuild_attributes"):
         reloaded(Rebuilt(closure=False))
+
+
+def test_class_methods_and_static_methods_get_the_present_code():
+    cell = "class A:\n @classmethod\n def c(cls): return {0}\n @staticmethod\n def s(): return {0}"
+    save, show = "rlframe.save([A.c, A.s], 'a.rlf')", "print([f() for f in rlframe.load('a.rlf')])"
+    assert notebook(cell.format(1), save, cell.format(2), show, "del A", show) == ["[2, 2]", "[1, 1]"]
+
+
+def test_an_object_from_before_a_reload_is_saved_with_a_warning(monkeypatch):
+    Path("reloaded_agent.py").write_text("class Agent:\n    def act(self): return 1")
+    monkeypatch.syspath_prepend(Path.cwd())
+    agent = (module := importlib.import_module("reloaded_agent")).Agent()
+    importlib.reload(module)
+    with pytest.warns(UserWarning, match="saved with the old code"):
+        assert reloaded(agent).act() == 1
+
+
+@pytest.mark.parametrize("save", ["rlframe.save(Mine, 'a')", "open('a', 'wb').write(cloudpickle.dumps(Mine))"])
+def test_a_scripts_class_keeps_the_declarations_that_equal_its_bases(save):
+    classes = (
+        "class Base(rlframe.HopperEnv): state_version = 2\n"
+        "class Middle(Base): batched = True\n"
+        "class Mine(Middle): batched, state_version = True, 2"
+    )
+    python("-c", f"import cloudpickle, rlframe\n{classes}\n{save}")
+    mine = rlframe.load("a")
+    assert [cls.batched for cls in mine.__mro__[:3]] == [True, True, False]
+    assert (mine.state_version, versions.current(mine)["__main__:Mine"]) == (2, 2)
+    assert rlframe.EnvBatcher(mine).backend == "native"

@@ -3,6 +3,7 @@
 import collections
 import errno
 import fcntl
+import functools
 import math
 import os
 import pickle
@@ -302,3 +303,44 @@ def test_a_hook_that_is_registered_after_a_load_replaces_none_of_a_modules():
         rlframe.save(layer, "layer.rlf")
         print(layer(0))"""
     assert [python("-c", program, step).stdout for step in (1, 10)] == ["1\n", "11\n"]
+
+
+class Config:
+    def __init__(self, rate):
+        self.rate = rate
+
+
+@pytest.mark.parametrize("of", [Config, lambda rate: functools.partial(round, ndigits=rate)])
+def test_a_change_inside_an_argument_is_named(of):
+    checkpoints = rl.Checkpointer("run")
+    checkpoints.save(checkpoints.load_or_create(dict, given=of(1)))
+    checkpoints.load_or_create(dict, given=of(1))
+    with pytest.warns(UserWarning, match="given is .*2.* now"):
+        checkpoints.load_or_create(functools.partial(dict, given=of(2)))
+    assert not manifest.differs(f"<{type(of(1)).__name__}>", manifest.texts({"a": of(2)})["a"])  # As 1.1.0 saved it.
+
+
+def test_another_class_of_experiment_is_named():
+    checkpoints = rl.Checkpointer("run")
+    checkpoints.save(checkpoints.load_or_create(dict))
+    with pytest.warns(UserWarning, match="goes on as a dict, and not as a list"):
+        assert checkpoints.load_or_create(list) == {}
+
+
+def test_a_thread_that_can_hear_no_signal_says_so():
+    def enter():
+        with rl.Checkpointer("run", exit_on_stop=True):
+            pass
+
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.warns(UserWarning, match="Only the main thread"):
+            pool.submit(enter).result()
+        with rl.Checkpointer("outer"):
+            pool.submit(enter).result()
+
+
+def test_the_spare_of_a_deleted_checkpoint_is_not_used_in_silence():
+    checkpoints = rl.Checkpointer("run", keep_best=1)
+    [checkpoints.save(score, score=score) for score in (1, 2)][-1].unlink()
+    with pytest.warns(UserWarning, match="newest checkpoint .* is missing. Using the spare"):
+        assert rl.load("run") == 2

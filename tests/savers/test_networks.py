@@ -220,3 +220,43 @@ def test_the_golden_network_opens_and_trains():
         loaded.scheduler.optimizer.step()
         assert (loaded.net.bias < before).all()
     checkpoint.scheduler.step()
+    for loaded in golden.both_forms(golden.VALUES_FOLDER / "scheduled-step.gz"):
+        before, loaded.net.bias.grad = loaded.net.bias.clone(), torch.ones(2)
+        loaded.step()
+        assert (loaded.net.bias < before).all()
+
+
+def test_a_compiled_module_keeps_the_hooks_that_were_put_on_it():
+    compiled = eager(torch.nn.Linear(2, 1))
+    handle = compiled.register_forward_hook(lambda module, given, output: output * 0)
+    loaded, handle = reloaded((compiled, handle))
+    assert loaded(torch.ones(2)) == 0
+    handle.remove()
+    assert loaded(torch.ones(2)) == compiled._orig_mod(torch.ones(2)) != 0
+
+
+class Scheduled(Learner):
+    def __init__(self, wrap):
+        super().__init__(lambda self: self._loss)
+        self.scheduler = torch.optim.lr_scheduler.StepLR(self.optimizer, 1)
+        self.descend = wrap(self.optimizer.step)
+
+    def advance(self):
+        self.loss(torch.ones(3, 2)).sum().backward()
+        self.descend()
+
+
+@pytest.mark.parametrize("wrap", [eager, lambda step: step])
+def test_a_kept_step_of_a_scheduled_optimiser_moves_the_loaded_weights(wrap):
+    original = Scheduled(wrap)
+    loaded = reloaded(reloaded(original))
+    original.advance(), loaded.advance()
+    assert torch.equal(loaded.net.weight, original.net.weight)
+
+
+def test_a_changed_type_or_tensor_among_the_arguments_is_named():
+    checkpoints = rlframe.Checkpointer("run")
+    checkpoints.save(checkpoints.load_or_create(dict, kind=torch.float32, goal=torch.ones(2)))
+    with pytest.warns(UserWarning, match="now, but the run") as caught:
+        checkpoints.load_or_create(dict, kind=torch.float64, goal=torch.zeros(2))
+    assert len(caught) == 2
