@@ -43,7 +43,7 @@ def run(given: argparse.Namespace) -> int:
         atomic.write_bytes(given.output, export.exported(policy, space.flat_dim, suffix))
         if _normalises_observations(trainer):
             warnings.warn(
-                "The task's own wrapper normalises observations, and its statistics are not in the file: give the "
+                "A wrapper of the task normalises observations, and its statistics are not in the file: give the "
                 "policy what that wrapper returns. Training normalises by itself, so a new run can do without it.",
                 stacklevel=1,
             )
@@ -63,7 +63,7 @@ def run(given: argparse.Namespace) -> int:
 
 def _normalises_observations(trainer: protocol.Trainer) -> bool:
     with contextlib.closing(protocol.training_batch(trainer).get_env(0)) as env:
-        for layer in layers(env):
+        for layer in layers(protocol.as_policy_expects(trainer, env)):
             if isinstance(layer, Normalizer) and isinstance(space := layer.observation_space, Box | Dict | Product):
                 probe = space.unflatten(np.ones(space.flat_dim))
                 return not np.array_equal(space.flatten(layer.apply_obs_stats(probe)), space.flatten(probe))

@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from rlframe.adapters.five_values import frames_per_second
 from rlframe.catalog import make
 from rlframe.cli import options, skills, values
 from rlframe.core.aliases import AnyEnv
-from rlframe.env.base import SPACES, Step, seed_env
+from rlframe.env.base import Step, seed_env
 from rlframe.env.protocols import Policy
 from rlframe.env.proxy import ProxyEnv
 from rlframe.rendering.paths import PathsFigure
@@ -72,11 +73,11 @@ def run(given: argparse.Namespace) -> int:
     if isinstance(env, V5Env) and env.camera_id is None and mujoco.mj_name2id(env.model, CAMERA, "track") >= 0:
         env.camera_name = env.camera_name or "track"  # Gymnasium's view stays behind.
     np.random.seed(given.seed % 2**32)
+    wrap = functools.partial(protocol.as_policy_expects, trainer)
     if hasattr(trainer, "with_skills"):
-        _play_skills(skills.Showcase(env, trainer.with_skills, policy, [], horizon, given.seed), trainer.task, given)
+        _play_skills(skills.Showcase(env, wrap, policy, [], horizon, given.seed), trainer.task, given)
     elif given.skill is None and given.paths is None:
-        wrapped = trainer.with_wrappers(_limited(env, horizon)) if hasattr(trainer, "with_wrappers") else env
-        _play(wrapped, policy, horizon, given)
+        _play(wrap(_limited(env, horizon)) if hasattr(trainer, "with_wrappers") else env, policy, horizon, given)
     else:
         option = "--skill" if given.paths is None else "--paths"
         raise ValueError(f"{option} needs a run with skills, such as one of --algo metra, and {given.dir} has none")
@@ -93,7 +94,8 @@ def _changed(trained: AnyEnv, trainer: protocol.Trainer, given: argparse.Namespa
             for each in ({}, changes)
         )
     with old, new:
-        if any(_layout(getattr(old, name)) != _layout(getattr(new, name)) for name in SPACES):
+        read = getattr(trainer.policy(), "spec", old).observation_space
+        if _layouts(old, read) != _layouts(new, read):
             raise ValueError(
                 f"--env-arg changes the task's spaces from {old.spec} to {new.spec}: the policy cannot fit"
             )
@@ -101,6 +103,14 @@ def _changed(trained: AnyEnv, trainer: protocol.Trainer, given: argparse.Namespa
     if hasattr(env, "copy_stats_from"):
         env.copy_stats_from(trained)
     return env, limit if new.horizon in (None, old.horizon) else new.horizon
+
+
+def _layouts(env: AnyEnv, read: Space) -> list[object]:
+    """Those of the env's spaces, without the keys of the observation that the policy does not `read`."""
+    observed = _layout(env.observation_space)
+    if isinstance(observed, dict) and isinstance(read, Dict):
+        observed = {key: observed.get(key) for key in read.spaces}
+    return [observed, _layout(env.action_space)]
 
 
 def _layout(space: Space) -> object:

@@ -76,7 +76,9 @@ def exported(policy: object, width: int, suffix: str) -> bytes:
             model = torch.onnx.export(
                 InFloat32(module).eval(), (example.float(),), dynamic_shapes=any_rows, verbose=False, **names
             )
-        file.write(model.model_proto.SerializeToString())
+        for node in (proto := model.model_proto).graph.node:
+            node.ClearField("metadata_props")  # They name the exporting machine's files.
+        file.write(proto.SerializeToString())
     elif suffix == ".pt2":
         program = torch.export.export(module, (example,), dynamic_shapes=any_rows)
         torch.export.save(program, file)

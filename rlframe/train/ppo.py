@@ -283,8 +283,9 @@ class PPO(Serializable):
             self.returns += info["raw_reward"]
             self.lengths += 1
             for name, values in info.items():
-                if name not in NOT_AVERAGED and np.shape(values) == dones.shape and values.dtype.kind in "biuf":
-                    totals[str(name)] += float(values.sum(dtype=float)) / len(values)
+                is_one_each = isinstance(values, np.ndarray) and values.size == len(dones)
+                if name not in NOT_AVERAGED and is_one_each and values.dtype.kind in "biuf":
+                    totals[str(name)] += float(values.sum(dtype=float)) / len(dones)
             if dones.any():
                 after = np.where(dones[:, None], self._flat(info["final_observation"]), after)
                 self.episodes.extend(zip(self.returns[dones].tolist(), self.lengths[dones].tolist(), strict=True))

@@ -3,9 +3,11 @@
 from typing import Any, Protocol
 
 from rlframe.batch import EnvBatcher
-from rlframe.core.aliases import Integer
+from rlframe.core.aliases import AnyEnv, Integer
+from rlframe.env.attributes import layers
 from rlframe.env.base import EnvSpec
 from rlframe.train.settings import Settings
+from rlframe.wrappers.normalizer import Normalizer
 
 MEMBERS = ("task", "seed", "env_kwargs", "settings", "spec", "env_steps", "progress", "iteration", "out_of_budget")
 METHODS = ("iterate", "policy", "close")
@@ -18,7 +20,8 @@ class Trainer(Protocol):
     dict of changes. Three members are optional. The class attribute `settings_class`, a subclass of `Settings`, lets
     `--set` check names and values early. A trainer of skills has a method `with_skills(env)`, which wraps one env or a
     batch of the task in the `SkillEnv` or `ContinuousSkillEnv` that its policy expects. One whose policy acts through
-    other wrappers has `with_wrappers(env)` likewise.
+    other wrappers has `with_wrappers(env)`, which adds them all, the skill's too. If a normaliser is among them, the
+    attribute `env` must be the wrapped batch that has learnt the statistics.
 
     Attributes:
         task: The task's name, as given.
@@ -81,6 +84,19 @@ def training_batch(trainer: Trainer) -> EnvBatcher:
 def evaluation_batch(trainer: Trainer) -> EnvBatcher:
     """The envs that score `trainer`'s policy. Not every trainer has separate ones."""
     return _first_of(trainer, "evaluation_batch", "evaluators", "training_batch", "explorers")
+
+
+def as_policy_expects(trainer: Trainer, env: AnyEnv) -> AnyEnv:
+    """`env` in the trainer's wrappers, whose normalisers have the statistics of training, and keep them."""
+    if (wrap := _first_of(trainer, "with_wrappers", "with_skills")) is None:
+        return env
+    wrapped = wrap(env)
+    if any(isinstance(layer, Normalizer) for layer in layers(wrapped)[: -len(layers(env))]):
+        if not hasattr(trainer, "env"):
+            raise ValueError(f"{type(trainer).__name__} wraps a normaliser: keep the one that it trains in `self.env`")
+        wrapped.copy_stats_from(trainer.env)
+        wrapped.set_training_off()
+    return wrapped
 
 
 def _first_of(trainer: object, *names: str) -> Any:

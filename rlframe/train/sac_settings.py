@@ -84,7 +84,9 @@ class SACSettings(Settings):
 def _features(name: str, value: Feature | Iterable[Feature] | None) -> tuple[Feature, ...] | None:
     if value is None:
         return None
-    parts = (value,) if isinstance(value, str) or not isinstance(value, Iterable) else tuple(value)
+    if isinstance(value, str):
+        value = [part.strip() for part in value.split(",")]
+    parts = tuple(value) if isinstance(value, Iterable) else (value,)
     if not parts or any(isinstance(part, bool) or not isinstance(part, numbers.Integral | str) for part in parts):
         raise ValueError(f'{name} must list indices, ranges such as "0:2" or keys of the observation, got {value!r}')
     return tuple(part if isinstance(part, str) else int(part) for part in parts)

@@ -14,6 +14,7 @@ from rlframe import (
     SAC,
     ContinuousSkillEnv,
     Env,
+    EnvBatcher,
     Minibatch,
     SkillEnv,
     SkillSettings,
@@ -97,9 +98,19 @@ class SkillSAC(SAC):
         if self.coverage_batch is not None:
             self.coverage_batch.report_progress(self.env_steps)
             is_due = (self.iteration + 1) % self.settings.coverage_every == 0 or self.out_of_budget
-            paths = ground_paths(self.with_skills(self.coverage_batch), self.actor) if is_due else None
-            row["coverage"] = coverage(paths) if paths else math.nan
+            row["coverage"] = self._coverage(self.coverage_batch) if is_due else math.nan
         return row
+
+    def _coverage(self, batch: EnvBatcher) -> int:
+        """Normalisers, in the members or around them, get the statistics of training."""
+        env = self.with_wrappers(batch)
+        with self.training_batch.get_env(0) as member:
+            if hasattr(member, "copy_stats_from"):
+                batch.call("copy_stats_from", member)
+        if hasattr(env, "copy_stats_from"):
+            env.copy_stats_from(self.env)
+        env.set_training_off()
+        return coverage(ground_paths(env, self.actor))
 
     def close(self) -> None:
         super().close()

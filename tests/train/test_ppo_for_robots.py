@@ -65,6 +65,7 @@ def test_the_exported_policy_takes_only_the_actors_keys(name, capsys):
         assert "as TorchScript, since its suffix" in said
         actions = torch.jit.load(name)(torch.tensor(rows))
     else:
+        assert b".py" not in Path(name).read_bytes()
         [actions] = onnxruntime.InferenceSession(name).run(["actions"], {"observations": rows})
     np.testing.assert_allclose(actions, rl.load("run").policy().get_actions(observations)[0], atol=1e-6)
 
@@ -80,7 +81,8 @@ def test_every_kind_of_policy_runs_as_onnx(task, algo):
     policy = rl.load("run").policy()
     rows = np.random.default_rng(0).normal(size=(1, policy.spec.observation_space.flat_dim)).astype(np.float32)
     [actions] = onnxruntime.InferenceSession("policy.onnx").run(None, {"observations": rows})
-    np.testing.assert_allclose(actions, policy.get_actions(rows)[0], atol=1e-5)
+    bound = np.max(policy.spec.action_space.bounds)  # The hopper's is 200, where float32 has steps of 1.5e-5.
+    np.testing.assert_allclose(actions, policy.get_actions(rows)[0], atol=1e-6 * bound)
 
 
 def test_without_actor_keys_the_run_says_what_the_actor_reads(capsys):
@@ -127,3 +129,7 @@ def test_play_tries_a_changed_task(task, capsys):
 def test_play_refuses_a_task_that_the_policy_cannot_fit(capsys):
     assert (train(), main(["play", "run", "--env-arg", "width=4"])) == (0, 1)
     assert "changes the task's spaces" in capsys.readouterr().err
+
+
+def test_play_takes_a_change_that_only_the_critic_would_see():
+    assert train("--set", "actor_keys=scan") == main(["play", "run", "--env-arg", "width=4"]) == 0

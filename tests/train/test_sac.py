@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import ROOT, assert_identical, python, start, wait_until
+from support import started as started_env
 
 import rlframe as rl
 from rlframe import saved_names
 from rlframe.cli import main
+from rlframe.train import protocol
 
 SMALL = {"members": 4, "rollout_steps": 16, "updates": 4, "minibatch": 32, "hidden": 8, "random_steps": 64}
 OPTIONS = [word for name, value in SMALL.items() for word in ("--set", f"{name}={value}")]
@@ -339,3 +341,33 @@ def test_features_are_indices_ranges_or_keys(features, indices):
 def test_features_that_the_observation_lacks_are_refused(features):
     with pytest.raises(ValueError, match="features"):
         rl.DIAYNSettings(features=features).feature_indices(Wage.observation_space)
+
+
+def test_features_may_be_one_text_with_commas():
+    assert rl.METRASettings(features="zero, 0:1").feature_indices(Wage.observation_space) == [2, 3, 4, 5, 0]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("base", ["SAC", "METRA"])
+def test_a_subclasss_normaliser_is_played_with_the_statistics_of_training(base, capsys):
+    Path(f"normed_{base}.py").write_text(
+        f"import rlframe\nclass Own(rlframe.{base}):\n    def with_wrappers(self, env):\n"
+        "        return super().with_wrappers(rlframe.RunningNormalize(rlframe.ActionRepeat(env, 4)))\n"
+    )
+    arguments = ["train", "half-cheetah", "--algo", f"normed_{base}.py:Own", "--dir", "run", "--steps", "128", *OPTIONS]
+    assert main(arguments) == main(["play", "run", "--episodes", "1"]) == main(["export", "run"]) == 0
+    said = capsys.readouterr()
+    assert f"in {125 if base == 'SAC' else 50} steps" in said.out and "statistics are not in the file" in said.err
+    trainer = rl.load("run")
+    played = started_env(protocol.as_policy_expects(trainer, trainer.training_batch.get_env(0)))
+    assert_identical(played.obs_rmv.mean, trainer.env.obs_rmv.mean)
+
+
+def normalised_cheetah():
+    return rl.RunningNormalize(rl.HalfCheetahEnv())
+
+
+@pytest.mark.heavy
+def test_coverage_is_measured_with_the_members_own_statistics():
+    trainer = trained("METRA", f"{__name__}:normalised_cheetah", settings={**SMALL, "budget": 128, "episode_steps": 5})
+    assert_identical(trainer.coverage_batch.get_attr("obs_rmv.mean")[-1], trainer.env.get_attr("obs_rmv.mean")[0])
