@@ -187,9 +187,13 @@ def _as_gymnasiums(task: V5Env, name: str, args: tuple[object, ...], kwargs: dic
 def _warn_of_patches(task: str) -> None:
     """A batch runs our task, whatever the program has put into Gymnasium's class."""
     module, _, name = str(gymnasium.registry[task].entry_point).partition(":")
-    for method, value in vars(getattr(sys.modules[module], name)).items() if module in sys.modules else ():
-        if inspect.isfunction(function := getattr(value, "fget", value)) and function.__globals__["__name__"] != module:
-            warn(f"Gymnasium's {name}.{method} has been replaced, which a native vector env's step ignores. {CURE}")
+    for cls in getattr(sys.modules[module], name).__mro__ if module in sys.modules else ():
+        for method, value in vars(cls).items() if cls.__module__.startswith("gymnasium.envs.") else ():
+            function = getattr(value, "fget", value)
+            if inspect.isfunction(function) and function.__globals__["__name__"] != cls.__module__:
+                warn(
+                    f"Gymnasium's {cls.__name__}.{method} has been replaced, which a native vector env ignores. {CURE}"
+                )
 
 
 def make_native_batch(

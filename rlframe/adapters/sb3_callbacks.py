@@ -56,6 +56,11 @@ class Checkpointing(CallbackList):
             self.log_interval = keywords.get("log_interval", declared.default if declared else 1)
             keywords["log_interval"] = None
         if self.is_resumed:
+            if not model.learn.__module__.startswith(("stable_baselines3.", "sb3_contrib.")):
+                warn(
+                    f"{type(model).__name__}.learn runs again on a resume, and gets only the remaining timesteps. "
+                    "If it changes the model or keeps that number, the resume is not exact: do that in a callback."
+                )
             total_timesteps += progress.first_timestep - model.num_timesteps
             keywords["reset_num_timesteps"] = False
             if progress.logs:

@@ -191,3 +191,17 @@ def test_a_resume_names_what_the_script_has_made_or_changed_in_vain(runs):
     start(0.1)
     with pytest.warns(UserWarning, match="make_model uses env"), pytest.warns(UserWarning, match="rate is 0.2 now"):
         start(0.2)
+
+
+def test_a_resume_says_that_a_subclasss_learn_runs_again(runs):
+    class Own(runs.sb3.A2C):
+        def learn(self, total_timesteps, **keywords):
+            return super().learn(total_timesteps, **keywords)
+
+    def start(*callbacks):
+        with rl.Checkpointer("run") as checkpoints:
+            return rl.learn_sb3(checkpoints, lambda: Own("MlpPolicy", "CartPole-v1"), 20, callback=list(callbacks))
+
+    start(stop_at(5))
+    with pytest.warns(UserWarning, match=r"Own\.learn runs again"):
+        assert start().num_timesteps == 20

@@ -115,6 +115,9 @@ def test_code_that_a_native_id_would_ignore_is_named(monkeypatch):
     monkeypatch.setattr(type(gymnasium.make("Hopper-v5").unwrapped), "control_cost", lambda self, action: 100.0)
     with pytest.warns(UserWarning, match="HopperEnv.control_cost has been replaced"):
         gymnasium.make_vec("native/Hopper-v5", 2)
+    monkeypatch.setattr("gymnasium.envs.mujoco.MujocoEnv.do_simulation", lambda *_: None)
+    with pytest.warns(UserWarning, match="MujocoEnv.do_simulation has been replaced"):
+        gymnasium.make_vec("native/Swimmer-v5", 2)
 
 
 def test_a_program_may_keep_its_own_task_on_the_env():
