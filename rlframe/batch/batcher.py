@@ -444,7 +444,9 @@ class EnvBatcher(Env):
         """
         ids, order = _in_given_order(members, self.n)
         found = _joined(self._run_on_rows("call", ids, lambda own, _: (own, _checked_name(name), args, kwargs)))
-        if any(has_moved for _, has_moved in found):
+        if name == "reset":
+            self._rlframe_clock.set(0, ids)
+        elif any(has_moved for _, has_moved in found):
             clock.note_move(self)
         return [found[row][0] for row in order]
 
@@ -481,6 +483,13 @@ class EnvBatcher(Env):
         self._run_with_values("set_attr", ids, own_values, name)
         if name.partition(".")[0] == "data":
             clock.note_move(self)
+        elif name in ("horizon", "max_path_length"):
+            self._follow_horizons()
+
+    def _follow_horizons(self) -> None:
+        """The batch's `horizon` must cut no member's episode short."""
+        horizons = _joined(self._running().run_on_all("horizons"))
+        self._member_horizon = None if None in horizons else max(horizons)
 
     def get_env(self, index: int) -> AnyEnv:
         """Copy one member out of the batch.
@@ -525,6 +534,8 @@ class EnvBatcher(Env):
             self._rlframe_clock.set(age or 0, ids)
             if self._ending is not None:
                 self._ending[ids] = False
+        if clock.step_limit(member.env) != self._member_horizon:
+            self._follow_horizons()
 
     def copy_members(self, sources: ArrayLike) -> None:
         """Make each member go on exactly as another would have: for resampling, branching or selection.
@@ -576,11 +587,17 @@ class EnvBatcher(Env):
     def report_progress(self, env_steps: int) -> None:
         """Call the members' hook `training_progress`, if they have one. A trainer does this after each iteration.
 
+        If `max_path_length` is the members' `horizon`, and the hook changes that, it follows.
+
         Args:
             env_steps: The number of env steps in the run so far.
         """
         if self._members_follow_progress:
             self._running().run_on_all("report_progress", count("env_steps", env_steps, minimum=0))
+            before = self._member_horizon
+            self._follow_horizons()
+            if before and self.max_path_length == before:
+                self.max_path_length = self._member_horizon
 
     def set_training_on(self) -> None:
         """Let the statistics of the members' own normalising wrappers follow the data, if they have any."""

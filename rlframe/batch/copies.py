@@ -16,9 +16,10 @@ from rlframe.core.randomness import GLOBAL_GENERATORS
 from rlframe.engine import audit, numbers, sameness
 from rlframe.engine.assembly import Member
 from rlframe.engine.mujoco_env import MujocoEnv
-from rlframe.env import attributes
+from rlframe.env import attributes, wrapper_state
 from rlframe.env.base import SPACES, Env
-from rlframe.serializable import graph
+from rlframe.env.proxy import ProxyEnv
+from rlframe.serializable import graph, names
 from rlframe.spaces import Space
 
 T = TypeVar("T")
@@ -28,7 +29,10 @@ TASK_NAMES = ("env_id", "env_name")  # Where one class serves the many tasks of 
 
 def of_results(results: list[T], task: MujocoEnv) -> list[T]:
     """A copy of what a copy of `task` has returned, which may be a part of it."""
-    return copy.deepcopy(results, _by_id(sameness.shared_arguments(task)))
+    try:
+        return copy.deepcopy(results, _by_id(sameness.shared_arguments(task)))
+    except TypeError:  # Such as `data.body("torso")`, which takes a saver.
+        return exact_copy(results, _by_id(sameness.shared_arguments(task)))
 
 
 def for_members(env: T, number: int, members: Sequence[AnyEnv], *, all_shared: bool = False) -> list[T]:
@@ -109,8 +113,14 @@ def why_incompatible(member: AnyEnv, env: AnyEnv) -> str | None:
 def check_value(member: AnyEnv, name: str, value: object, is_one_for_all: bool) -> None:
     """Raise ValueError if `value` does not fit a `per_member` attribute, `model`, `data` or a field of theirs."""
     layer = attributes.holder(member, name)
-    if isinstance(layer, MujocoEnv):
+    if layer is None:
+        attributes.warn_if_misnamed(member, name)
+    elif isinstance(layer, MujocoEnv):
         numbers.check_per_member(layer, name, value)
+    elif isinstance(layer, ProxyEnv):
+        as_held(layer, name, value)
+        if isinstance(found := getattr(type(layer), name, None), property) and names.is_library_class(type(layer)):
+            found.__set__(copy.copy(layer), value)  # Our own setters check a value, and assign it.
     if layer is None or name.partition(".")[0] not in ("model", "data"):
         return
     present = attributes.get(layer, name)
@@ -122,6 +132,17 @@ def check_value(member: AnyEnv, name: str, value: object, is_one_for_all: bool) 
         given = attributes.fitted(name, value, field := np.asarray(present))
         if field.size > 1 and not (given.ndim or is_one_for_all):  # One vector of n numbers, meant for all members.
             raise ValueError(f"{name} needs an array of shape {field.shape} for each member, got {value!r} for one")
+
+
+def as_held(member: AnyEnv, name: str, value: object) -> object:
+    """`value` as an array, if `name` is a `per_member` attribute that is one. It would be so in any other batch."""
+    layer = attributes.holder(member, name)
+    if type(present := getattr(layer, "__dict__", {}).get(name)) is not np.ndarray:
+        return value
+    if isinstance(layer, ProxyEnv) and name in wrapper_state.names(type(layer)):
+        return wrapper_state.checked_keyword(layer, name, value)
+    is_listed = isinstance(layer, MujocoEnv) and name in layer.per_member
+    return numbers.as_held(layer, present, value) if is_listed else value
 
 
 def check_owner(one: AnyEnv, other: AnyEnv, name: str, values: list[object], n: int) -> None:

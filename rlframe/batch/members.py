@@ -95,6 +95,10 @@ class Members(Serializable):
     def set_attr(self, ids: Array, name: str, values: list[Any]) -> None:
         raise NotImplementedError
 
+    def horizons(self) -> list[int | None]:
+        """Each member's own `horizon`, or one for all."""
+        raise NotImplementedError
+
     def seed(self, ids: Array, seeds: list[int]) -> None:
         raise NotImplementedError
 

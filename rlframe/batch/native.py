@@ -21,6 +21,7 @@ from rlframe.engine import assembly, audit, migration, sameness, turns
 from rlframe.engine.batched import Engine
 from rlframe.engine.member_state import MemberState, own_value, stacked
 from rlframe.engine.mujoco_env import MujocoEnv
+from rlframe.env import clock
 from rlframe.env.base import Step
 from rlframe.physics.batched import Simulations
 from rlframe.physics.protocol import NotNative
@@ -265,6 +266,9 @@ class NativeMembers(Members):
             self._replace_task(self.task, self.state)
         else:
             self._one_by_one(ids, lambda one, row: one.set_attr(ONLY, name, [values[row]]), meshes="model" in name)
+
+    def horizons(self) -> list[int | None]:
+        return [clock.step_limit(self.task)]
 
     def draw(self, index: int, options: dict[str, Any]) -> Array:
         """The task draws the member, and so keeps one renderer for all."""

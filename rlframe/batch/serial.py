@@ -124,7 +124,13 @@ class SerialMembers(Members):
             copies.check_owner(self.envs[0], self.envs[1], name, values, len(self))
 
     def set_attr(self, ids: Array, name: str, values: list[Any]) -> None:
-        self._each(ids, lambda env, row: attributes.set(env, name, trees.unshared(values[row], _own_physics)))
+        def set_one(env: AnyEnv, row: int) -> None:
+            attributes.set(env, name, copies.as_held(env, name, trees.unshared(values[row], _own_physics)))
+
+        self._each(ids, set_one)
+
+    def horizons(self) -> list[int | None]:
+        return list(map(clock.step_limit, self.envs))
 
     def draw(self, index: int, options: dict[str, Any]) -> Array:
         return self.envs[index].render(mode="rgb_array", **options)

@@ -19,6 +19,7 @@ from rlframe.batch.placement import FALLING_BACK
 from rlframe.catalog import canonical_name, env_maker, make, task_class
 from rlframe.cli import options, tasks, values
 from rlframe.core import trees
+from rlframe.engine.declarations import OPTIONAL_HOOKS, has_hook
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env.base import seed_env
 from rlframe.physics.locate import ASSETS, find_model
@@ -60,7 +61,7 @@ def run(given: argparse.Namespace) -> int:
         print(f"Observations: {tasks.described(env.observation_space)}")
         print(f"Actions:      {tasks.described(env.action_space, with_bounds=True)}, and {limit}")
         if isinstance(env.unwrapped, MujocoEnv):
-            print(f"Hooks:        {', '.join(_own_hooks(type(env.unwrapped))) or 'none'}")
+            print(f"Hooks:        {', '.join(_own_hooks(env.unwrapped)) or 'none'}")
         _warn_of_surprises(env)
     print("check_env:    passed", flush=True)
     with _step("A resume in a new process fails"):
@@ -72,6 +73,7 @@ def run(given: argparse.Namespace) -> int:
         with batch:
             print(f"Backend:      {batch.backend}, because {_reason(task, batch, [str(w.message) for w in caught])}")
             print(f"Speed:        {_steps_per_second(batch):,.0f} steps per second, with {MEMBERS} members")
+            batch.report_progress(1000)
     return 0
 
 
@@ -107,9 +109,12 @@ def _users_line(error: BaseException | None) -> str | None:
     return _users_line(error.__cause__) or here
 
 
-def _own_hooks(cls: type) -> list[str]:
+def _own_hooks(task: MujocoEnv) -> list[str]:
+    """Those that are called."""
     methods = (name for name in MEANT if callable(getattr(MujocoEnv, name)))
-    return [name for name in methods if getattr(cls, name) is not getattr(MujocoEnv, name)]
+    own = [name for name in methods if getattr(type(task), name) is not getattr(MujocoEnv, name)]
+    parameters = OPTIONAL_HOOKS | {"training_progress": "env_steps"}
+    return [name for name in own if name not in parameters or has_hook(task, MujocoEnv, name, parameters[name])]
 
 
 def _warn_of_surprises(env: rlframe.Env) -> None:

@@ -6,6 +6,7 @@ import contextlib
 import numpy as np
 
 from rlframe.catalog import make
+from rlframe.physics.models import without_console_log
 from rlframe.spaces import Box, Space
 from rlframe.tasks.registry import NAMED
 
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(given: argparse.Namespace) -> int:
     rows = [("Task", "Observations", "Actions", "Time limit")]
     for name in NAMED:
-        with contextlib.closing(make(name, seed=0)) as env:
+        with without_console_log(), contextlib.closing(make(name, seed=0)) as env:
             rows.append((name, described(env.observation_space), described(env.action_space, True), str(env.horizon)))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from rlframe.core import trees
 from rlframe.core.aliases import Action, Observation, Terms
-from rlframe.core.checks import FLOAT64, Array
+from rlframe.core.checks import FLOAT64, Array, warn
 from rlframe.core.trees import Info, Tree
 from rlframe.engine import divergence, lost_writes, sameness, single
 from rlframe.engine.member_rng import stride
@@ -125,6 +125,8 @@ class Engine:
             info = single.with_diagnostics(terms, self._entries(task.diagnostics(data)))
             self._copy_assigned()
         single.refuse_batch_keys(info)
+        if "raw_reward" in terms:
+            warn("A reward term is called 'raw_reward', which trainers report as the whole reward: rename it.")
         result = tuple.__new__(Step, (observations, rewards, dones, info))
         return divergence.ended(result, diverged.mask, terms) if diverged else result
 
@@ -269,8 +271,8 @@ class Engine:
                     attributes.update(known, _members=(one := _OneMember(self, index)), rng=state.rngs[index])
                     model.load(index)
                     own = {name: given[row] for name, given in keywords.items()}
-                    starts.append(single.begin_episode(task, own.pop("init_state", None), own, known))
-                    one.refuse_lost_writes()
+                    start = own.pop("init_state", None)
+                    starts.append(single.begin_episode(task, start, own, known, one.refuse_lost_writes))
                     model.store(index)
                     state.rngs[index] = attributes["rng"]
                     for name, found in values.items():

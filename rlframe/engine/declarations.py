@@ -22,7 +22,7 @@ OPTIONAL_HOOKS = {
     "diagnostics": "data",
 }
 PARAMETER_NAMES = {
-    "substep": r"(data|d|physics)? (controls?|ctrls?|c|u|actions?|targets?|torques?|commands?)?",
+    "substep": r"(data|d|physics)? (c|u|\w*(control|ctrl|action|target|torque|command|cmd|_des|setpoint)s?)?",
     "training_progress": r"(\w*steps?|n|t)?",
 }
 """Released classes may have methods with these names and as many parameters. The parameters' names tell them apart."""
@@ -77,7 +77,8 @@ def has_hook(task: object, base: type, name: str, parameters: str) -> bool:
         found if is_method else getattr(task, name), is_method, len(parameters.split()), PARAMETER_NAMES.get(name)
     ):
         return True
-    warn(f"{type(task).__name__}.{name} does not take ({parameters}), so it is not called as the hook.")
+    cure = " If it is meant to be, give its parameters those names." if name in PARAMETER_NAMES else ""
+    warn(f"{type(task).__name__}.{name} does not take ({parameters}), so it is not called as the hook.{cure}")
     return False
 
 

@@ -7,13 +7,13 @@ from rlframe.physics import models
 from rlframe.physics.simulation import Simulation
 
 # Positions, velocities and controls are not here: hooks use those to try out or settle a start, and then return it.
-FIELDS = ("mocap_pos", "mocap_quat", "eq_active", "userdata", "xfrc_applied", "qfrc_applied")
+FIELDS = ("mocap_pos", "mocap_quat", "eq_active", "userdata", "xfrc_applied", "qfrc_applied", "act")
 MODEL_FIELDS = {"mocap_pos": "body_pos", "mocap_quat": "body_quat", "eq_active": "eq_active0"}
 
 
 def noted(sim: Simulation) -> list[bytes]:
-    """The fields, for `refuse`."""
-    return [getattr(sim.data, name).tobytes() for name in FIELDS]
+    """The fields and the time, for `refuse`."""
+    return [*(getattr(sim.data, name).tobytes() for name in FIELDS), np.float64(sim.data.time).tobytes()]
 
 
 def refuse(task: object, sim: Simulation, keyframe: int | None, before: list[bytes]) -> None:
@@ -23,7 +23,8 @@ def refuse(task: object, sim: Simulation, keyframe: int | None, before: list[byt
     fresh = models.scratch_data(sim.model)
     mujoco.mj_resetData(sim.model, fresh)
     from_key = {} if keyframe is None else models.keyframe_fields(sim.model, keyframe)
-    for name, old, new in zip(FIELDS, before, after, strict=True):
+    has_stepped = before[-1] != after[-1]  # That changes `act` too.
+    for name, old, new in zip(FIELDS[:-1] if has_stepped else FIELDS, before, after, strict=False):
         written = getattr(sim.data, name)
         was = np.frombuffer(old, written.dtype).reshape(written.shape)
         if old != new and ((written != was) & (written != from_key.get(name, getattr(fresh, name)))).any():

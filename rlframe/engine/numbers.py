@@ -45,6 +45,11 @@ def conform_all(attributes: dict[str, Any], types: dict[str, str]) -> None:
             attributes[name] = conformed(value, first)
 
 
+def as_held(env: Any, present: object, value: Any) -> Any:
+    """`value` in place of a `per_member` attribute that is `present`. Where a batch would hold an array, it is one."""
+    return np.array(value) if env.batched and type(present) is np.ndarray and type(value) in (list, tuple) else value
+
+
 def check_per_member(env: Any, name: str, value: Any) -> None:
     """Raise ValueError if `name` is a `per_member` attribute of `env`, and `value` would change its shape."""
     present: Any = getattr(env, name, None) if name in env._declared.per_member else None

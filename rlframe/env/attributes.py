@@ -4,12 +4,19 @@ The layers of an env are its wrappers, the env itself, and inside a `GymEnv` the
 name may be dotted, as `"model.opt.gravity"` is. Its first part then picks the layer.
 """
 
+import difflib
 import functools
 from typing import Any
 
 import numpy as np
 
-from rlframe.core.checks import Array
+from rlframe.core.checks import Array, warn
+
+BATCH_SETTINGS = {
+    "max_path_length": "max_path_length",
+    "_max_episode_steps": "max_path_length",
+    "auto_reset": "auto_reset",
+}
 
 
 def layers(env: object) -> list[Any]:
@@ -59,6 +66,18 @@ def set(env: object, name: str, value: object) -> None:
         stack[-1]._assign_foreign(layer, name, value)
 
 
+def warn_if_misnamed(env: object, name: str) -> None:
+    """For a `name` that no layer has, and that is about to be set: warn if it seems to be meant for another."""
+    known = {each.lstrip("_"): each for layer in all_layers(env) for each in getattr(layer, "__dict__", ())}
+    if name in BATCH_SETTINGS:
+        cure = f"Assign batch.{BATCH_SETTINGS[name]}"
+    elif close := difflib.get_close_matches(name.lstrip("_"), known, n=1, cutoff=0.9):
+        cure = f"There is a {known[close[0]]}"
+    else:
+        return
+    warn(f"No layer of this {type(env).__name__} has {name}, so setting it only makes a new attribute. {cure}.")
+
+
 def assign(layer: object, name: str, value: object) -> None:
     """Assign `name`, which may be dotted, in this very `layer`. An array of MuJoCo's is written into."""
     *path, last = name.split(".")
@@ -73,7 +92,7 @@ def assign(layer: object, name: str, value: object) -> None:
 def fitted(name: str, value: object, field: Array) -> Array:
     """`value` as an array that can be written into `field`: one of the same shape, or a single number."""
     try:
-        given = np.asarray(value)
+        given = np.asarray(getattr(value, "value", value) if hasattr(type(value), "__members__") else value)  # An enum.
     except ValueError:  # It is ragged.
         given = np.asarray(None)
     if given.dtype.kind not in "biuf" or (field.dtype.kind != "f" and (given != given.astype(field.dtype)).any()):

@@ -348,6 +348,8 @@ class Env(SerializableBase):
         Returns:
             Whether the attribute has been assigned.
         """
+        if force and attributes.holder(self, name) is None:
+            attributes.warn_if_misnamed(self, name)
         if is_assigned := force or self.has_wrapper_attr(name):
             attributes.set(self, name, value)
             if name.partition(".")[0] == "data":

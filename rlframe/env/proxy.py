@@ -14,7 +14,7 @@ from rlframe.core import annotated
 from rlframe.core.aliases import Action, AnyEnv, AnySeed, Observation, Paths, any_signature
 from rlframe.core.checks import Array, member_indices, row_mask, source_indices
 from rlframe.core.randomness import derive_rng, make_rng, resolve_seed
-from rlframe.env import assignment, attributes, clock, paths, wrapper_state
+from rlframe.env import assignment, clock, paths, wrapper_state
 from rlframe.env.attributes import layers as layers
 from rlframe.env.base import Env, Step, cached, close_env, default, defined_no_later, is_written_in, seed_env
 from rlframe.env.protocols import Members, Policy, Summarize
@@ -236,7 +236,7 @@ class ProxyEnv(Env):
         """Call the method `name` for some `members`. A wrapper's runs once, and the other members keep their state."""
         if not self._has_for_members(name):
             return self._wrapped_env.call_members(members, name, *args, **kwargs)
-        return wrapper_state.call(self, members, functools.partial(attributes.get(self, name), *args, **kwargs))
+        return wrapper_state.call(self, members, functools.partial(wrapper_state.whole(self, name), *args, **kwargs))
 
     def truncate(self, mask: ArrayLike, *, after_next_step: bool = False) -> Observation | None:
         """End the episodes of some members of the batch inside.

@@ -151,12 +151,21 @@ def call(layer: Any, members: object, method: Callable[[], object]) -> list[Any]
     return _handed_out(result, _has_rows(layer, result), ids)
 
 
+def whole(layer: Any, name: str) -> Any:
+    """The value of `name`, which may be dotted, unless it leads into the rows of all members."""
+    if (first := name.partition(".")[0]) != name and first in names(type(layer)):
+        raise ValueError(
+            f"{type(layer).__name__}.{first} has a row for each member, so get or set {first!r} as a whole"
+        )
+    return attributes.get(layer, name)
+
+
 def _read(layer: Any, name: str) -> tuple[Any, bool]:
     """The value of `name`, and whether it has a row for each member. A property such as `z` may have."""
     if name in names(type(layer)):
         state = of(layer, (layer.nenvs,))
         return state.get(name, getattr(type(layer), name, None)), name in state
-    value = attributes.get(layer, name)
+    value = whole(layer, name)
     return value, isinstance(getattr(type(layer), name, None), property) and _has_rows(layer, value)
 
 

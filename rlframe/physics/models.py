@@ -96,6 +96,19 @@ def _keep_log_out_of_working_folder() -> None:
         config.set()
 
 
+@contextlib.contextmanager
+def without_console_log() -> Iterator[None]:
+    """In the block, MuJoCo prints no warning, such as that of a deprecated attribute in Gymnasium's half-cheetah."""
+    _keep_log_out_of_working_folder()
+    before, quiet = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    quiet.logto_console = False
+    quiet.set()
+    try:
+        yield
+    finally:
+        before.set()
+
+
 def custom_numeric(model: mujoco.MjModel, name: str) -> np.ndarray | None:
     index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, name)
     return None if index < 0 else model.numeric(index).data.copy()

@@ -11,6 +11,8 @@ MEANT = (
     *("new_episode", "initial_state", "before_physics", "substep", "reward_terms", "after_reward", "observe"),
     *("is_done", "diagnostics", "reset_diagnostics", "training_progress", "per_member", "per_member_model"),
 )
+SETTINGS = ("frame_skip", "horizon", "refresh_after_step")
+GYMNASIUMS = {"reset_model": "initial_state", "_get_obs": "observe"}  # What a port may have left as it was.
 LIKENESS = 0.85
 
 
@@ -19,12 +21,14 @@ def misspelt_hook(cls: type) -> tuple[str, str] | None:
     own = [vars(base) for base in cls.__mro__ if issubclass(base, MujocoEnv) and not names.is_library_class(base)]
     used = {name for base in cls.__mro__ for value in vars(base).values() for name in _names_in(value)}
     for number, attributes in enumerate(own):
-        missing = [name for name in MEANT if not any(name in each for each in own[: number + 1])]
+        missing = [name for name in (*MEANT, *SETTINGS) if not any(name in each for each in own[: number + 1])]
         for name, value in attributes.items():
             if name in used or hasattr(MujocoEnv, name):
                 continue
+            if GYMNASIUMS.get(name) in missing:
+                return name, GYMNASIUMS[name]
             for meant in difflib.get_close_matches(name.lower(), missing, 1, LIKENESS):
-                if _arity(value) == _arity(getattr(MujocoEnv, meant)):
+                if _arity(value) == _arity(getattr(MujocoEnv, meant, None)):
                     return name, meant
     return None
 

@@ -1,13 +1,13 @@
 """Skills as the actions of a higher level."""
 
 from collections.abc import Callable, Iterable
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlframe.core.aliases import Action, Observation
-from rlframe.core.checks import Array, count
+from rlframe.core.aliases import Action, AnyEnv, Observation
+from rlframe.core.checks import Array, count, warn
 from rlframe.env import policies
 from rlframe.env.base import Env
 from rlframe.env.protocols import Policy
@@ -77,6 +77,25 @@ class OptionEnv(MultiStep):
             return apply(np.concatenate([x, blank], axis=-1))[..., : -self._width]
 
         return apply_without_skill
+
+    def get_env(self, index: int) -> Self:
+        self._warn_of_memory()
+        return super().get_env(index)
+
+    def _state_with_env(self, env: AnyEnv, ids: Array) -> tuple[AnyEnv, dict[str, object]]:
+        self._warn_of_memory()
+        return super()._state_with_env(env, ids)
+
+    def _state_from_sources(self, sources: Array) -> dict[str, object]:
+        self._warn_of_memory()
+        return super()._state_from_sources(sources)
+
+    def _warn_of_memory(self) -> None:
+        if callable(getattr(self.policy, "reset", None)):
+            warn(
+                f"The members and their copies share one {type(self.policy).__name__}. What it remembers of an episode "
+                "does not go along with a member, and a copy's reset clears it. To keep it, wrap each member."
+            )
 
     def _plan(self, action: Action) -> tuple[Action, Follow]:
         skills, outside = self._skill_layers()

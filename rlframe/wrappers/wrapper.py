@@ -306,7 +306,7 @@ class Wrapper(ProxyEnv):
 
     def _restart_rows(self, ids: Array, final: Any, first: Any) -> Any:
         """Start the next episode of the members `ids`, and return their rows of `final` as the last one shows them."""
-        if final is None and type(self).episode_started is Wrapper.episode_started:
+        if final is None and not self._reset_keywords and type(self).episode_started is Wrapper.episode_started:
             return None
         own, whole = self.__dict__, self._state()
         try:

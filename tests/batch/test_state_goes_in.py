@@ -439,3 +439,77 @@ def test_an_interrupt_while_state_goes_in_leaves_a_batch_that_needs_a_reset(move
 def test_another_task_of_the_same_class_is_refused():
     with pytest.raises(ValueError, match="env_id is not 'FrozenLake-v1'"):
         rl.make("gym:FrozenLake-v1", 2).set_env(rl.make("gym:FrozenLake8x8-v1"))
+
+
+class Doubled(rl.HopperEnv):
+    batched, per_member, goal = True, ("goal",), np.zeros(2)
+
+    def reward_terms(self, data, action):
+        return {"goal": np.max(2 * self.goal, axis=-1)}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_list_for_an_array_becomes_an_array(backend):
+    with batch_of(Doubled, backend, 2) as batch:
+        batch.reset(goal=[[1.0, 2.0], [3.0, 4.0]])
+        assert batch.step(np.zeros((2, 3))).reward.tolist() == [4, 8]
+        batch.set_attr("goal", [(5.0, 0.0)], [1])
+        assert batch.step(np.zeros((2, 3))).reward.tolist() == [4, 10]
+
+
+class Aimed(rl.Wrapper):
+    per_member = ("goal",)
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.goal = np.zeros((*self.leading_shape, 2))
+
+
+def test_a_wrappers_rows_follow_a_restart_and_are_reached_only_whole():
+    batch = Aimed(batch_of(rl.HopperEnv, "native", 2))
+    batch.reset()
+    batch.restart([False, True], goal=np.ones((2, 2)))
+    assert batch.goal.tolist() == [[0, 0], [1, 1]]
+    for reach in (batch.call, batch.get_attr):
+        with pytest.raises(ValueError, match="'goal' as a whole"):
+            reach("goal.sum")
+
+
+@pytest.mark.parametrize("backend", BACKENDS[1:])
+@pytest.mark.parametrize(("name", "values"), [("z", [3, 2, 7]), ("goal", [[1, 1], [1, 1], [1, 1, 1]])])
+def test_a_value_that_a_members_wrapper_refuses_changes_no_member(name, values, backend):
+    with batch_of(lambda: Aimed(rl.SkillEnv(Point(), 4)), backend, 3) as batch:
+        batch.reset()
+        with pytest.raises(ValueError, match=r"skill|shape"):
+            batch.set_attr(name, values)
+        assert not np.any(batch.get_attr(name))
+
+
+def test_the_horizon_follows_the_members_limits():
+    batch = batch_of(lambda: rl.TimeLimit(rl.SwimmerEnv(), 5), "serial", 2)
+    batch.set_attr("max_path_length", 7, [0])
+    assert batch.horizon == 7
+    batch.set_env(rl.TimeLimit(rl.SwimmerEnv(), 3))
+    assert batch.horizon == 3
+
+
+def test_calling_reset_starts_the_episodes_age_anew():
+    batch = started(rl.make("Swimmer-v5", 2, max_path_length=3), 2)
+    batch.call_members([0], "reset")
+    assert batch.step(np.zeros((2, 2))).done.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "cure"), [("max_path_length", "batch.max_path_length"), ("_ctrl_cost_weight", "a ctrl_cost_weight")]
+)
+def test_a_name_that_was_meant_for_another_is_not_set_in_silence(name, cure):
+    for assign in (rl.make("Swimmer-v5", 2).set_attr, rl.v5.SwimmerEnv().set_wrapper_attr):
+        with pytest.warns(UserWarning, match=f"only makes a new attribute.*{cure}"):
+            assign(name, 3)
+
+
+def test_mujocos_enums_go_in_and_its_named_elements_come_out():
+    batch = started(rl.make("Hopper-v5", 2))
+    batch.set_attr("model.opt.integrator", mujoco.mjtIntegrator.mjINT_IMPLICIT)
+    assert batch.get_attr("model.opt.integrator") == [int(mujoco.mjtIntegrator.mjINT_IMPLICIT)] * 2
+    assert_identical([body.xpos for body in batch.call("data.body", 1)], [x[1] for x in batch.get_attr("data.xpos")])

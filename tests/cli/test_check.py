@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+from support import command
 
 import rlframe as rl
 from rlframe.cli import check, main
@@ -21,9 +22,10 @@ def checked(name, body, *words):
     return main(["check", f"{name}.py:Mine", *words])
 
 
-def test_tasks_lists_each_task_with_its_spaces_and_limit(capsys):
-    assert main(["tasks"]) == 0
-    rows = {line.split()[0]: re.split("  +", line)[1:] for line in capsys.readouterr().out.splitlines() if line}
+def test_tasks_lists_each_task_with_its_spaces_and_limit():
+    result = command("tasks")
+    rows = {line.split()[0]: re.split("  +", line)[1:] for line in result.stdout.splitlines() if line}
+    assert (next(iter(rows)), result.stderr) == ("Task", "")
     assert rows.keys() >= NAMED.keys()
     assert rows["Reacher-v5"] == ["Box(10)", "Box(2) within [-1, 1]", "50"]
     assert rows["hopper"][::2] == [f"Box({rl.HopperEnv().observation_space.flat_dim})", "500"]
@@ -53,6 +55,7 @@ def test_a_sound_task_passes_and_its_backend_is_explained(name, body, backend, c
         ("typo", "def observe(self, data): return velocity", r"NameError in observe \(typo.py, line 4\).*'velocity'"),
         ("number", "def reward_terms(self, data, action): return 1.0", "reward_terms must return a dict"),
         ("chained", "def is_done(self, data): return not 0 < data.qpos[..., 1] < 9", r"line 4.*ambiguous\. In a batch"),
+        ("course", "def training_progress(self, env_steps): self.level += 1", "A batch fails.*'level'"),
         ("syntax", "def observe(self)", r"cannot be made.*SyntaxError.*line 4"),
         ("lost", "FILE = 'nowhere.xml'", "cannot be made.*nowhere.xml"),
         (

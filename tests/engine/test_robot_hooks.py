@@ -455,3 +455,68 @@ def test_the_first_read_of_a_field_may_come_at_any_point_of_a_step(cls, field):
         results.append([batch.step(np.array([[0.5], [second], [0.0]])) for second in (0, 0, 3, 0)])
     assert_identical(*results)
     assert results[0][2].done.tolist() == [False, cls is BlowsUp, False]
+
+
+@pytest.mark.parametrize("backend", [None, "native"])
+def test_a_write_that_set_state_would_clear_is_refused_too(backend):
+    class Places(Arm):
+        batched = True
+
+        def new_episode(self, rng):
+            self.data.mocap_pos[0, 1] = 2.0
+
+        def initial_state(self, rng):
+            self.set_state(self.init_qpos, self.init_qvel)
+            return self.init_qpos, self.init_qvel
+
+    with pytest.raises((ValueError, rl.MemberError), match=r"data\.mocap_pos"):
+        (rl.EnvBatcher(Places, n=2, backend=backend) if backend else Places()).reset()
+
+
+def test_an_activation_is_refused_unless_it_comes_from_settling():
+    class Filtered(rl.MujocoEnv):
+        FILE = XML.format("Euler").replace("<motor", '<general dyntype="filter"')
+        settles = True
+
+        def new_episode(self, rng):
+            self.data.act[:] += 0.5
+            if self.settles:
+                mujoco.mj_step(self.model, self.data)
+
+    (env := Filtered()).reset()
+    env.settles = False
+    with pytest.raises(ValueError, match=r"data\.act"):
+        env.reset()
+
+
+@pytest.mark.parametrize("backend", ["native", "serial"])
+@pytest.mark.parametrize(("given", "expected"), [(3, 8), (2, 2)])
+def test_a_curriculum_can_lengthen_the_episodes(given, expected, backend):
+    class Longer(Arm):
+        batched, horizon = True, 3
+
+        def training_progress(self, env_steps):
+            self.horizon = env_steps
+
+    batch = rl.EnvBatcher(Longer, n=2, max_path_length=given, backend=backend)
+    batch.report_progress(8)
+    assert batch.horizon == batch.max_path_length == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "meant"), [("_get_obs", lambda self: 0, "observe"), ("horizen", 5, "horizon")]
+)
+def test_check_env_names_what_a_port_has_left_unused(name, value, meant):
+    with pytest.raises(rl.EnvCheckError, match=f"{name} is never used: did you mean {meant}"):
+        rl.check_env(type("Port", (Arm,), {name: value})())
+
+
+def test_a_term_that_trainers_would_take_for_the_reward_is_named():
+    class Raw(Arm):
+        batched = True
+
+        def reward_terms(self, data, action):
+            return {"raw_reward": 5.0, "penalty": -4.0}
+
+    with pytest.warns(UserWarning, match="'raw_reward'.*rename it"):
+        rl.check_env(Raw())

@@ -137,3 +137,19 @@ def test_state_never_skips_a_layer_with_a_step_of_its_own():
             cls(points()).set_env(cls(Point()))
         with pytest.raises(NotImplementedError, match=rf"Define {cls.__name__}\.copy_members"):
             cls(points()).copy_members([0, 0, 0])
+
+
+class Remembering:
+    def reset(self, dones=None):
+        pass
+
+    def get_actions(self, observations):
+        return np.zeros((len(observations), 3)), {}
+
+
+def test_an_options_policy_that_may_remember_is_named_when_members_are_copied():
+    options = rl.OptionEnv(rl.SkillEnv(rl.make("hopper", 2), 2), Remembering(), 2)
+    options.reset()
+    for copying in (lambda: options.get_env(0), lambda: options.copy_members([0, 0])):
+        with pytest.warns(UserWarning, match="share one Remembering"):
+            copying()
