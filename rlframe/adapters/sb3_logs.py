@@ -2,14 +2,19 @@
 
 import dataclasses
 import io
+import itertools
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from rlframe.checkpoint.origin import Origin
+from rlframe.log import table
 from rlframe.savers.files import path_of
+from rlframe.serializable import relocation
 
 if TYPE_CHECKING:
     from stable_baselines3.common.logger import Logger
@@ -23,6 +28,18 @@ class SB3Logs:
     writers: list[Any]
     contents: list[tuple[io.TextIOWrapper, bytes]] = dataclasses.field(default_factory=list)
     sizes: list[tuple[Any, str, int]] = dataclasses.field(default_factory=list)
+    keeps_later_rows: bool = False  # They are a later checkpoint's or another run's, so a rewind sets them aside.
+    lengths_at_load: list[int] | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.lengths_at_load = self._lengths()
+        if isinstance(origin := relocation.current.get(), Origin):
+            paths = [*filter(None, map(path_of, self.files)), *(writer.log_dir for writer in self.writers)]
+            is_shared = origin.moves and not all(
+                Path(path).resolve().is_relative_to(origin.path.parent) for path in paths
+            )
+            self.keeps_later_rows |= bool(is_shared) or origin.has_successor()
 
     @classmethod
     def of(cls, logger: "Logger", envs: list[object], held: list[object]) -> Self:
@@ -40,6 +57,8 @@ class SB3Logs:
 
     def marked(self) -> Self:
         """A copy that can rewind to now. A length would not do for text: a new CSV column rewrites all rows."""
+        if self.lengths_at_load == self._lengths():  # Loaded and saved again, as in going back to the best.
+            return self
         contents, sizes = [], []
         for file in self.files:
             if not file.closed and (path := path_of(file)) and os.path.isfile(path):
@@ -49,7 +68,7 @@ class SB3Logs:
             writer.flush()
             if writer.file_writer and (events := _event_file(writer)).is_file():
                 sizes.append((writer, events.name, events.stat().st_size))
-        return dataclasses.replace(self, contents=contents, sizes=sizes)
+        return dataclasses.replace(self, contents=contents, sizes=sizes, keeps_later_rows=False)
 
     def refill(self) -> None:
         """Put back the rows of a finished run, if a constructor has emptied their file. Later rows stay."""
@@ -60,8 +79,12 @@ class SB3Logs:
     def rewind(self) -> None:
         """Drop what was written after the mark."""
         for file, content in self.contents:
+            if self.keeps_later_rows and (path := path_of(file)) and not content.startswith(Path(path).read_bytes()):
+                shutil.copy2(path, table.next_name(Path(path)))
             _rewrite(file, content)
         for writer, name, size in self.sizes:
+            if self.keeps_later_rows:
+                _set_aside_events(Path(writer.log_dir), name, size)
             if (events := Path(writer.log_dir, name)).is_file() and events.stat().st_size > size:
                 os.truncate(events, size)
             # The next file starts now, so that the next mark has it. TensorBoard reads files in the order of their
@@ -71,6 +94,19 @@ class SB3Logs:
                 following.unlink()
                 time.sleep(1)
                 _event_file(writer)
+
+    def _lengths(self) -> list[int]:
+        return [-1 if file.closed else os.fstat(file.fileno()).st_size for file in self.files]
+
+
+def _set_aside_events(folder: Path, name: str, size: int) -> None:
+    """If events follow the first `size` bytes of the file `name`, keep them all as another run, in a subfolder."""
+    files = sorted(folder.glob("events.out.tfevents.*"))
+    if any(file.name > name or (file.name == name and file.stat().st_size > size) for file in files):
+        kept = next(path for number in itertools.count(1) if not (path := folder / f"earlier.{number}").exists())
+        kept.mkdir()
+        for file in files:
+            (shutil.move if file.name > name else shutil.copy2)(file, kept)
 
 
 def _is_own_file(file: object) -> bool:

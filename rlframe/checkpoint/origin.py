@@ -97,10 +97,17 @@ class Origin(Relocation):
         found: set[Mark] = set()
         for other in _manifests(self.folders, self.path.suffix):
             found.update(map(tuple, other.get("logs", ())))
-            is_later = (other["time"], other.get("number", 0)) > (self.manifest["time"], self.manifest.get("number", 0))
-            if "logs" not in other and is_later and other["object"] == self.manifest["object"]:
+            if "logs" not in other and self._is_successor(other):
                 found.add(UNKNOWN_MARK)
         return found
+
+    def has_successor(self) -> bool:
+        """Whether a later checkpoint of the same run is in `folders`."""
+        return any(map(self._is_successor, _manifests(self.folders, self.path.suffix)))
+
+    def _is_successor(self, other: dict[str, Any]) -> bool:
+        is_later = (other["time"], other.get("number", 0)) > (self.manifest["time"], self.manifest.get("number", 0))
+        return is_later and other["object"] == self.manifest["object"]
 
 
 def marks_in(folders: Iterable[str]) -> set[Mark]:

@@ -205,3 +205,39 @@ def test_a_resume_says_that_a_subclasss_learn_runs_again(runs):
     start(stop_at(5))
     with pytest.warns(UserWarning, match=r"Own\.learn runs again"):
         assert start().num_timesteps == 20
+
+
+def test_going_back_sets_the_later_rows_aside_and_logs_each_row_once(runs):
+    callbacks = runs.callbacks("ppo", "whole")
+    expected = runs.outcome(runs.make("ppo", "whole").learn(TOTAL, callback=callbacks), callbacks, "whole")
+    learn(runs, "ppo", *runs.callbacks("ppo", "run"), stop_at(22))
+    older = max(Path("run").glob("*.rlf"))
+    learn(runs, "ppo", *runs.callbacks("ppo", "run"), stop_at(70))
+    later_rows, later_events = Path("run/logs/progress.csv").read_bytes(), runs.events("run/logs")
+    with rl.Checkpointer("run") as checkpoints:
+        checkpoints.save(rl.load(older, restore_rng=True))
+    callbacks = runs.callbacks("ppo", "run")
+    assert_identical(runs.outcome(learn(runs, "ppo", *callbacks), callbacks, "run"), expected)
+    assert Path("run/logs/progress.1.csv").read_bytes() == later_rows
+    assert runs.events("run/logs/earlier.1") == later_events
+
+
+def test_a_copied_run_keeps_the_originals_rows_of_a_log_outside_its_folder(runs):
+    def learn_in(folder, *callbacks):
+        with rl.Checkpointer(folder, every=1000) as checkpoints:
+            rl.learn_sb3(checkpoints, lambda: runs.make("a2c", "outside"), TOTAL, callback=callbacks, log_interval=1)
+
+    learn_in("run", stop_at(22))
+    shutil.copytree("run", "copy")
+    learn_in("run")
+    whole = Path("outside/logs/progress.csv").read_bytes()
+    learn_in("copy", stop_at(30))
+    assert Path("outside/logs/progress.1.csv").read_bytes() == whole
+
+
+def test_a_crash_sets_no_rows_aside(runs):
+    learn(runs, "ppo", stop_at(22))
+    with pytest.raises(ZeroDivisionError):
+        learn(runs, "ppo", fail_at(70))
+    learn(runs, "ppo")
+    assert not [*Path("run").rglob("*.1.csv"), *Path("run").rglob("earlier.*")]
