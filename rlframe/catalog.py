@@ -145,7 +145,10 @@ def env_maker(task: str, role: str = "task") -> tuple[Callable[..., Any], tuple[
         )
     if not callable(maker := getattr(module, name, None)):
         close = difflib.get_close_matches(name, dir(module), n=1)
-        raise ValueError(f"{source} has no class {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
+        hint = f" Did you mean {close[0]}?" if close else ""
+        if source == "__main__" and not close:
+            hint = " In a launcher's job, __main__ is the launcher: put the class in a module, and name that."
+        raise ValueError(f"{source} has no class {name!r}.{hint}")
     return (GymEnv, (maker,)) if is_gymnasium_class(maker) else (maker, ())
 
 

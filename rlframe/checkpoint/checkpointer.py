@@ -57,6 +57,8 @@ class Checkpointer:
         signals: Iterable[int] = stop_signals.STOP_SIGNALS,
         exit_on_stop: bool = False,
     ) -> None:
+        if not isinstance(exit_on_stop, bool):
+            raise TypeError(f"exit_on_stop must be True or False, got {exit_on_stop!r}")
         self.signals, self.exit_on_stop = stop_signals.checked(signals), exit_on_stop
         self.keep_best = None if keep_best is None else count("keep_best", keep_best, minimum=0)
         self.keep = count("keep", keep)
@@ -114,11 +116,8 @@ class Checkpointer:
             self._store.lock(to_write=True)  # A new run that could never be saved should fail now.
             self._settings = wanted
             return factory(*args, **kwargs)
-        kinds = [cls.__name__ for cls in type(loaded.obj).__mro__]
-        if isinstance(factory, type) and factory.__name__ not in kinds:
-            warnings.warn(
-                f"The run in {self.folder} goes on as a {kinds[0]}, and not as a {factory.__name__}.", stacklevel=2
-            )
+        if isinstance(factory, type) and not isinstance(loaded.obj, factory):
+            self._warn_of_other_class(type(loaded.obj), factory)
         saved = self._settings or manifest.recorded_settings(loaded.obj, factory)
         for name, value in wanted.items():
             if name in kwargs and name not in saved and self._settings is not None:
@@ -129,6 +128,18 @@ class Checkpointer:
                     stacklevel=2,
                 )
         return loaded.obj
+
+    def _warn_of_other_class(self, saved: type, given: type) -> None:
+        if all(base.__name__ != given.__name__ for base in saved.__mro__):
+            warnings.warn(
+                f"The run in {self.folder} goes on as a {saved.__name__}, and not as a {given.__name__}.", stacklevel=3
+            )
+        elif given.__module__ == "__main__" and "<" not in given.__qualname__:
+            warnings.warn(
+                f"The run in {self.folder} goes on with the saved code of {given.__name__}, since its script is not "
+                "running here, as in a launcher's job. For a change to take effect, define the class in a module.",
+                stacklevel=3,
+            )
 
     def load(self, *, best: bool = False) -> Any:
         """Load the newest good checkpoint, and restore the global random states of Python, NumPy and PyTorch.

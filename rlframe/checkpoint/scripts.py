@@ -33,8 +33,8 @@ def running_definition(qualname: str) -> Any:
     first, *rest = qualname.split(".")
     found = _script().get(first)
     for name in rest:
-        found = getattr(found, name, None)
-    is_ours = getattr(found, "__module__", "").partition(".")[0] == "rlframe" if callable(found) else True
+        found = None if found is None else getattr(found, name, None)
+    is_ours = str(getattr(found, "__module__", "")).partition(".")[0] == "rlframe" if callable(found) else True
     return None if is_ours else found
 
 
@@ -116,11 +116,22 @@ def reduce_definition(obj: Any, by_value: tuple[Any, ...], saved_objects: Callab
     make, args, state, _, _, set_state = by_value
     if isinstance(obj, type):
         _warn_if_reloaded(obj)
+        state[0].update(_hidden_by_other_bases(obj))
     _complete.add(obj)
     used = dict(_mutable_globals(obj, set())) if name else {}
     shared = {key: value for key, value in used.items() if id(value) in saved_objects()}
     keep_globals = bool(shared) and not isinstance(obj, type)
     return bind_definition, (name, make, args, keep_globals), (set_state, state, shared), None, None, fill_definition
+
+
+def _hidden_by_other_bases(cls: type) -> dict[str, object]:
+    """cloudpickle leaves out the attributes that `cls` shares with a base, though an earlier base may hide those."""
+    return {
+        name: value
+        for name, value in vars(cls).items()
+        if not name.startswith("__")
+        and any(name in vars(base) and vars(base)[name] is value for base in cls.__bases__[1:])
+    }
 
 
 def bind_definition(name: str | None, make: Callable[..., Any], args: tuple[Any, ...], keep_globals: bool) -> Any:

@@ -177,7 +177,7 @@ def _activate(folder: Path | None) -> None:
     if folder:
         forks.folder = folder
         _update_imported()
-        repeat_in_workers(_activate, folder)
+    repeat_in_workers(_activate, forks.folder)
     if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
 

@@ -25,7 +25,7 @@ from rlframe.engine.terms import sum_of_squares
 from rlframe.env import clock
 from rlframe.env.base import Env, Step, cached, default
 from rlframe.physics import models, queries, specs, state
-from rlframe.physics.locate import find_model
+from rlframe.physics.locate import find_model, folder_of
 from rlframe.physics.mjcf import ModelSource, read_model
 from rlframe.physics.protocol import Divergence, Physics
 from rlframe.physics.simulation import Simulation
@@ -122,6 +122,7 @@ class MujocoEnv(Env):
     """The number of physics steps in one step."""
 
     _transient: ClassVar[tuple[str, ...]] = ("_members", "_declared", "_last_position")
+    _script_folder: ClassVar[str | None] = None  # Where a script's class looks for its FILE.
     _divergences = 0
     _last_position: Any = 0.0
     _number_types: dict[str, str] | None = None  # Of the `per_member` attributes, as the constructor left them.
@@ -132,6 +133,8 @@ class MujocoEnv(Env):
         super().__init_subclass__(**kwargs)
         cls.batched = vars(cls).get("batched", False)
         keep_declared(cls, "batched")
+        if cls.__module__ == "__main__":  # In a worker or a launcher's job, `__main__` is another file.
+            cls._script_folder = folder_of(cls)
         overridden = [name for name in PER_STEP_METHODS if getattr(cls, name) is not getattr(MujocoEnv, name)]
         if cls.batched and overridden:
             raise TypeError(

@@ -25,7 +25,8 @@ class Call:
 def _reduce_cached_function(cached: Any) -> Reduction | None:
     """Its own pickle is its name, which a cache around a bound method or a closure does not have."""
     with contextlib.suppress(ImportError, AttributeError, ValueError):
-        if pkgutil.resolve_name(f"{cached.__module__}:{cached.__qualname__}") is cached:
+        is_in_scripts_class = cached.__module__ == "__main__" and "." in cached.__qualname__  # Saved with the class.
+        if not is_in_scripts_class and pkgutil.resolve_name(f"{cached.__module__}:{cached.__qualname__}") is cached:
             return None
     if cached.cache_info().currsize:
         warn(

@@ -5,7 +5,7 @@ import importlib
 from pathlib import Path
 
 import pytest
-from support import python
+from support import ROOT, python, run_script
 
 import rlframe
 from rlframe.serializable import versions
@@ -113,3 +113,44 @@ def test_a_scripts_class_keeps_the_declarations_that_equal_its_bases(save):
     assert [cls.batched for cls in mine.__mro__[:3]] == [True, True, False]
     assert (mine.state_version, versions.current(mine)["__main__:Mine"]) == (2, 2)
     assert rlframe.EnvBatcher(mine).backend == "native"
+
+
+def test_a_scripts_class_loads_whole_where_the_script_is_not():
+    classes = """
+import functools, rlframe
+class Heavy: mass = 9
+class Robot(Heavy): pass
+class Light: mass = 1
+class Mine(Robot, Light, rlframe.Serializable):
+    mass = 1
+    def __getstate__(self): return super().__getstate__()
+    def __init_subclass__(cls): pass
+    @staticmethod
+    @functools.lru_cache
+    def twice(x): return 2 * x
+rlframe.save(Mine(), "a.rlf")
+"""
+    python("-c", classes)
+    mine = rlframe.load("a.rlf")
+    assert (reloaded(mine).mass, mine.mass, mine.twice(2)) == (1, 1, 4)
+
+
+def test_a_scripts_class_finds_its_model_in_a_worker():
+    Path("paper").mkdir()
+    Path("paper/hopper.xml").write_text((ROOT / "assets/point.xml").read_text())
+    script = """
+        import rlframe
+        class Mine(rlframe.MujocoEnv):
+            FILE = "hopper.xml"
+        with rlframe.EnvBatcher(Mine, n=2, backend="process") as batch:
+            print(batch.get_attr("model.nq"), Mine().model.nq)
+    """
+    assert run_script(script, name="paper/train.py") == "[3, 3] 3"
+
+
+def test_a_job_that_got_its_class_by_value_is_told_that_the_saved_code_goes_on():
+    job = "with rlframe.Checkpointer('run') as c: c.save(c.load_or_create(pickle.load(open('job', 'rb'))))"
+    for version in (1, 2):
+        python("-c", f"import cloudpickle, rlframe{CELL.format(version)}cloudpickle.dump(Agent, open('job', 'wb'))")
+        warned = python("-c", f"import pickle, rlframe\n{job}").stderr
+        assert ("saved code of Agent" in warned) == (version == 2)

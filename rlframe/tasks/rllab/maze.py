@@ -119,7 +119,8 @@ class Maze(Arena):
         """
         before = data.qpos[..., :2].copy()
         controls = super().before_physics(data, action)
-        data.qpos[..., :2] = np.where(self.in_wall(data.qpos[..., :2])[..., None], before, data.qpos[..., :2])
+        if not self.has_dynamics:  # A script's class is rebuilt in a worker before it gets its attributes.
+            data.qpos[..., :2] = np.where(self.in_wall(data.qpos[..., :2])[..., None], before, data.qpos[..., :2])
         return controls
 
     def _on_grid(self, xy: Array) -> Array:
