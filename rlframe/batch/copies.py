@@ -12,6 +12,7 @@ import numpy as np
 from rlframe.batch import streams
 from rlframe.checkpoint.copying import exact_copy
 from rlframe.core.aliases import AnyEnv
+from rlframe.core.checks import optional_count
 from rlframe.core.randomness import GLOBAL_GENERATORS
 from rlframe.engine import audit, numbers, sameness
 from rlframe.engine.assembly import Member
@@ -113,6 +114,8 @@ def why_incompatible(member: AnyEnv, env: AnyEnv) -> str | None:
 def check_value(member: AnyEnv, name: str, value: object, is_one_for_all: bool) -> None:
     """Raise ValueError if `value` does not fit a `per_member` attribute, `model`, `data` or a field of theirs."""
     layer = attributes.holder(member, name)
+    if name == "horizon":
+        optional_count(name, value)
     if layer is None:
         attributes.warn_if_misnamed(member, name)
     elif isinstance(layer, MujocoEnv):

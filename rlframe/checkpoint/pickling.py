@@ -1,6 +1,7 @@
 """The pickler behind `save`, and behind messages to worker processes."""
 
 import pkgutil
+import sys
 import types
 import warnings
 from collections.abc import Callable, Iterable
@@ -141,6 +142,19 @@ class GraphPickler(SaverPickler):
 def dumps(obj: object) -> bytes:
     """A pickle for another process. `pickle.loads` reads it."""
     return b"".join(GraphPickler.run(obj, obj).pieces)
+
+
+def comparable(obj: object) -> bytes:
+    """A pickle that is equal for an object and its copy, and that cannot be loaded.
+
+    In an ordinary one it shows whether two equal texts or dtypes are one object, which a copy changes.
+    """
+    return b"".join(_ValuePickler.run(obj, obj).pieces)
+
+
+class _ValuePickler(GraphPickler):
+    def persistent_id(self, obj: object) -> str | None:
+        return sys.intern(repr(obj)) if type(obj) is str or issubclass(type(obj), np.dtype) else None
 
 
 def is_plain(dtype: np.dtype) -> bool:

@@ -341,10 +341,10 @@ class _OneMember:
             self._loaded = lost_writes.noted(sim)
         return sim
 
-    def refuse_lost_writes(self) -> None:
+    def refuse_lost_writes(self, is_last_hook: bool) -> None:
         if self._loaded is not None:
-            engine = self.engine
-            lost_writes.refuse(engine.task, engine.physics.sim, engine.declared.rules.keyframe, self._loaded)
+            task, keyframe = self.engine.task, self.engine.declared.rules.keyframe
+            lost_writes.refuse(task, self.engine.physics.sim, keyframe, self._loaded, is_last_hook)
 
     def take_counters(self, draws: int) -> Array:
         return _take_counters(self.engine.state, slice(self.index, self.index + 1), draws).reshape(())

@@ -7,7 +7,9 @@ from rlframe.physics import models
 from rlframe.physics.simulation import Simulation
 
 # Positions, velocities and controls are not here: hooks use those to try out or settle a start, and then return it.
-FIELDS = ("mocap_pos", "mocap_quat", "eq_active", "userdata", "xfrc_applied", "qfrc_applied", "act")
+SETTINGS = ("mocap_pos", "mocap_quat", "eq_active", "userdata")
+DRIVES = ("xfrc_applied", "qfrc_applied", "act")  # They have had their effect if a hook goes on to step the physics.
+FIELDS = SETTINGS + DRIVES
 MODEL_FIELDS = {"mocap_pos": "body_pos", "mocap_quat": "body_quat", "eq_active": "eq_active0"}
 
 
@@ -16,15 +18,15 @@ def noted(sim: Simulation) -> list[bytes]:
     return [*(getattr(sim.data, name).tobytes() for name in FIELDS), np.float64(sim.data.time).tobytes()]
 
 
-def refuse(task: object, sim: Simulation, keyframe: int | None, before: list[bytes]) -> None:
+def refuse(task: object, sim: Simulation, keyframe: int | None, before: list[bytes], is_last_hook: bool) -> None:
     """Raise if a field has been changed, and not to what the reset gives it anyway."""
     if (after := noted(sim)) == before:
         return
     fresh = models.scratch_data(sim.model)
     mujoco.mj_resetData(sim.model, fresh)
     from_key = {} if keyframe is None else models.keyframe_fields(sim.model, keyframe)
-    has_stepped = before[-1] != after[-1]  # That changes `act` too.
-    for name, old, new in zip(FIELDS[:-1] if has_stepped else FIELDS, before, after, strict=False):
+    may_step = before[-1] != after[-1] or not is_last_hook
+    for name, old, new in zip(SETTINGS if may_step else FIELDS, before, after, strict=False):
         written = getattr(sim.data, name)
         was = np.frombuffer(old, written.dtype).reshape(written.shape)
         if old != new and ((written != was) & (written != from_key.get(name, getattr(fresh, name)))).any():

@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rlframe.checkpoint.pickling import dumps
+from rlframe.checkpoint.pickling import comparable
 from rlframe.engine.mujoco_env import MujocoEnv
 from rlframe.env import clock
 from rlframe.env.base import SPACES, cached
@@ -105,7 +105,7 @@ def same(a: Any, b: Any, owners: tuple[object, object] = (None, None)) -> bool:
     if isinstance(a, str | bytes | set | frozenset | Space):
         return bool(a == b)
     try:
-        return dumps(a) == dumps(b)
+        return comparable(a) == comparable(b)
     except Exception:
         return False
 

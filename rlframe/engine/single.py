@@ -95,9 +95,9 @@ def reset(task: Task, init_state: Array | None, keywords: Mapping[str, object]) 
     is_watched = not task._declared.is_built_in and hasattr(task.set_state, "is_default")
     before = lost_writes.noted(task._sim) if is_watched else None
 
-    def refuse_lost_writes() -> None:
+    def refuse_lost_writes(is_last_hook: bool) -> None:
         if before:
-            lost_writes.refuse(task, task._sim, rules.keyframe, before)
+            lost_writes.refuse(task, task._sim, rules.keyframe, before, is_last_hook)
 
     qpos, qvel = begin_episode(task, init_state, keywords, known, refuse_lost_writes)
     if hasattr(task.set_state, "is_default"):
@@ -110,24 +110,24 @@ def reset(task: Task, init_state: Array | None, keywords: Mapping[str, object]) 
 
 
 def begin_episode(
-    task: Task, init_state: Array | None, keywords: Mapping[str, object], known: Known, check: Callable[[], None]
+    task: Task, init_state: Array | None, keywords: Mapping[str, object], known: Known, check: Callable[[bool], None]
 ) -> tuple[Array, Array]:
     """The part of a reset that runs for one member at a time, with a `check` after each hook. Returns the start."""
+    is_default = hasattr(task.initial_state, "is_default")
     if task._declared.new_episode:
         task.new_episode(task.rng)
-        check()
+        check(is_default)
     for name, value in keywords.items():
         setattr(task, name, copy.copy(value))
     copy_assigned(task, known)
     model = task._sim.model
     if init_state is not None:
         return init_state[: model.nq], init_state[model.nq :]
-    is_default = hasattr(task.initial_state, "is_default")
     if not is_default:
         task._sim.update_constants(task._declared.rules)  # It may read them.
     qpos, qvel = task.initial_state(task.rng)
     if not is_default:
-        check()
+        check(True)
     copy_assigned(task, known)
     return finite_array("qpos", qpos, (model.nq,)).copy(), finite_array("qvel", qvel, (model.nv,)).copy()
 

@@ -513,3 +513,29 @@ def test_mujocos_enums_go_in_and_its_named_elements_come_out():
     batch.set_attr("model.opt.integrator", mujoco.mjtIntegrator.mjINT_IMPLICIT)
     assert batch.get_attr("model.opt.integrator") == [int(mujoco.mjtIntegrator.mjINT_IMPLICIT)] * 2
     assert_identical([body.xpos for body in batch.call("data.body", 1)], [x[1] for x in batch.get_attr("data.xpos")])
+
+
+class OnTerrain(rl.HopperEnv):
+    batched = True
+
+    def __init__(self, terrain_seed=0):
+        self.terrain = rl.Terrain(["flat", "rough"], 1, terrain_seed, resolution=0.3)
+        super().__init__()
+
+
+def test_an_object_that_equals_the_members_own_goes_in_and_another_does_not():
+    batch = batch_of(OnTerrain, "native")
+    batch.reset()
+    batch.set_env(pickled(batch.get_env(1)))
+    assert_identical(batch.get_attr("data.qpos")[0], batch.get_attr("data.qpos")[1])
+    with pytest.raises(ValueError, match="terrain"):
+        batch.set_env(OnTerrain(terrain_seed=1), [0])
+
+
+@pytest.mark.parametrize("horizon", [0, 13.3])
+def test_a_bad_horizon_changes_no_member(horizon):
+    batch = batch_of(rl.HopperEnv, "serial")
+    before = batch.get_attr("horizon")
+    with pytest.raises((TypeError, ValueError), match="horizon"):
+        batch.set_attr("horizon", horizon)
+    assert batch.get_attr("horizon") == before

@@ -520,3 +520,20 @@ def test_a_term_that_trainers_would_take_for_the_reward_is_named():
 
     with pytest.warns(UserWarning, match="'raw_reward'.*rename it"):
         rl.check_env(Raw())
+
+
+@pytest.mark.parametrize("backend", [None, "native"])
+def test_a_push_that_a_reset_hook_goes_on_to_simulate_is_no_fault(backend):
+    class Pushed(Arm):
+        batched = True
+
+        def new_episode(self, rng):
+            self.data.xfrc_applied[1, 0] = 50.0
+
+        def initial_state(self, rng):
+            mujoco.mj_step(self.model, self.data, 3)
+            return self.data.qpos, self.data.qvel
+
+    (env := rl.EnvBatcher(Pushed, n=2, backend=backend) if backend else Pushed()).reset()
+    one = env.get_env(0) if backend else env
+    assert one.data.qvel.any() and not one.data.xfrc_applied.any()
