@@ -97,6 +97,8 @@ class Terrain(Serializable):
         Returns:
             The geom. It is in group 0 and has MuJoCo's own defaults, whatever the model's are. You may change it.
         """
+        if not isinstance(spec, mujoco.MjSpec):
+            raise TypeError(f"spec must be an MjSpec, as from MjSpec.from_file, got {type(spec).__name__}")
         if spec.geom(name) or spec.hfield(name):
             raise ValueError(f"The model already has a geom or height field called {name!r}: give another name")
         # As a file, since the model's text would hold each height in twenty characters.

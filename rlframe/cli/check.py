@@ -55,6 +55,8 @@ def run(given: argparse.Namespace) -> int:
         keywords = values.env_kwargs(task, given.env_arg)
         with values.naming_unknown_keywords(task, keywords):
             env = make(task, seed=0, env_kwargs=keywords)
+        if not isinstance(env, rlframe.Env):
+            raise TypeError(f"{task} gives a {type(env).__name__}: derive it from rlframe.Env or gymnasium.Env")
     with _step("check_env fails"), contextlib.closing(env):
         check_env(env)
         limit = f"a time limit of {env.horizon} steps" if env.horizon else "no time limit"

@@ -69,7 +69,13 @@ def _grouped(given: argparse.Namespace) -> dict[str, dict[Choices, list[Curve]]]
     files: dict[bytes | Path | None, str] = {}
     for path in given.dirs:
         table = _table_in(path) if path.is_dir() else path
-        curve = progress.read_curve(table, given.x, given.y)
+        try:
+            curve = progress.read_curve(table, given.x, given.y)
+        except progress.NoEpisodeYet as error:
+            if not panels and path is given.dirs[-1]:
+                raise
+            warnings.warn(f"{error}. It is left out.", stacklevel=1)
+            continue
         run = runs.described(table.parent)
         for choice, name in ((f"{runs.ENV}task file", run.task), ("trainer file", run.algo)):
             if name and (file := runs.own_file(name, run.folder)):  # Copies of a file count as one.

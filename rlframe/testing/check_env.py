@@ -21,6 +21,7 @@ from rlframe.physics.protocol import NotNative
 from rlframe.spaces import Space
 from rlframe.suites.gym.fingerprint import fingerprint
 from rlframe.testing.misspelt import misspelt_hook
+from rlframe.wrappers.time_limit import TimeLimit
 
 STEPS = 45
 RESET_EVERY = 15
@@ -60,6 +61,7 @@ def check_env(env: Env | Batch) -> None:
         if found := misspelt_hook(type(env.unwrapped)):
             raise EnvCheckError(f"{type(env.unwrapped).__name__}.{found[0]} is never used: did you mean {found[1]}?")
         actions = _actions(env.action_space, STEPS)
+        _check_returns(_pickled(env.wrapped_env if type(env) is TimeLimit else env))
         _check_steps(_pickled(env), actions)
         _check_seeding(env, actions)
         _check_resume(_pickled(env), actions)
@@ -94,6 +96,18 @@ def _call(env: Any, method: str, *args: Any) -> Any:
         if state != before[source]:
             raise EnvCheckError(f"{method} draws from {source}: use self.rng, or resume with Checkpointer")
     return result
+
+
+def _check_returns(bare: Any) -> None:
+    """The `TimeLimit` that `make` adds would fail on Gymnasium's forms without saying why."""
+    match bare.reset():
+        case tuple([_, dict()]) as first if not bare.observation_space.contains(first):
+            raise EnvCheckError("reset returned (observation, info), as Gymnasium's does: return the observation alone")
+    match bare.step(_actions(bare.action_space, 1)[0]):
+        case tuple([_, _, _, _, _]):
+            raise EnvCheckError(
+                "step returned five values, as Gymnasium's does: return Step(observation, reward, done, **info)"
+            )
 
 
 def _check_steps(env: Any, actions: list[Any]) -> None:

@@ -84,7 +84,7 @@ class SquashedGaussianPolicy(nn.Module):
             raise ValueError(f"This trainer needs continuous actions, got {space}. For Discrete ones, use PPO.")
         low, high = (np.ravel(bound).astype(float) for bound in space.bounds)
         if not (np.isfinite(high - low) & (high > low)).all():
-            raise ValueError(f"This trainer needs a finite range for each action, got {space}. Give the Box bounds.")
+            raise ValueError(f"This trainer needs a finite range with low < high for each action, got {space}")
         self.spec, self.action_shape = spec, space.shape
         self.network = MLP([width, *hidden, 2 * space.flat_dim], generator)
         self.register_buffer("mean", torch.tensor(np.zeros(width)))

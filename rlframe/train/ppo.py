@@ -193,7 +193,7 @@ class PPO(Serializable):
         self.env = RunningNormalize(self.training_batch, obs=False, gamma=self.settings.gamma)  # Scales the rewards.
         self.spec = self.training_batch.spec
         self.observed = RunningMeanVar(shape=self.spec.observation_space.flat_dim)
-        self.mean, self.std = torch.tensor(self.observed.mean), torch.tensor(np.sqrt(self.observed.var))
+        self.input_scales = torch.tensor(self.observed.mean), torch.tensor(np.sqrt(self.observed.var))  # Mean and s.d.
         self.observations = self._flat(self.env.reset())
         actor_space, self.actor_columns = chosen_parts(self.spec.observation_space, "actor_keys", self.settings)
         critic_space, self.critic_columns = chosen_parts(self.spec.observation_space, "critic_keys", self.settings)
@@ -247,8 +247,8 @@ class PPO(Serializable):
                 f"try a learning_rate below {settings.learning_rate:g}"
             )
         self.observed.update(experience.observations.flatten(0, 1).numpy())
-        self.mean, self.std = torch.tensor(self.observed.mean), torch.tensor(np.sqrt(self.observed.var + 1e-8))
-        self.actor.mean, self.actor.std = self.mean[self.actor_columns], self.std[self.actor_columns]
+        self.input_scales = torch.tensor(self.observed.mean), torch.tensor(np.sqrt(self.observed.var + 1e-8))
+        self.actor.mean, self.actor.std = (scale[self.actor_columns] for scale in self.input_scales)
 
         returns, lengths = np.transpose(self.episodes or [(math.nan, math.nan)])
         self.env_steps += experience.rewards.numel()
@@ -336,7 +336,8 @@ class PPO(Serializable):
         """All columns, standardised as the actor does its own."""
         if self.settings.actor_keys is None:
             return self.actor.inputs(observations)
-        return ((observations - self.mean) / self.std).clamp(-MAX_INPUT, MAX_INPUT).float()
+        mean, std = self.input_scales
+        return ((observations - mean) / std).clamp(-MAX_INPUT, MAX_INPUT).float()
 
     def _flat(self, observations: object) -> NDArray[np.float64]:
         rows = np.array(self.spec.observation_space.flatten_n(observations), float)
@@ -353,7 +354,7 @@ class PPO(Serializable):
         if version == 1:
             state["training_batch"] = state.pop("explorers")
         state["actor_columns"] = state["critic_columns"] = slice(None)
-        state["mean"], state["std"] = state["actor"].mean, state["actor"].std
+        state["input_scales"] = state["actor"].mean, state["actor"].std
 
     @property
     def explorers(self) -> EnvBatcher:

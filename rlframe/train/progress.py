@@ -50,6 +50,10 @@ def _plain(value: object) -> object:
     return float(value) if hasattr(value, "__float__") and not isinstance(value, numbers.Integral) else value
 
 
+class NoEpisodeYet(ValueError):
+    """A run is too young to have a curve."""
+
+
 def read_curve(path: Path, x: str = STEPS, y: str = RETURN) -> tuple[list[float], list[float]]:
     """The columns `x` and `y` of a CSV file, in the order of `x`.
 
@@ -63,8 +67,10 @@ def read_curve(path: Path, x: str = STEPS, y: str = RETURN) -> tuple[list[float]
     if path.name == FILE_NAME:
         further = [place for place, name in enumerate((x, y)) if name not in COLUMNS]
         rows = [(line, pair) for line, pair in rows if all(pair[place] != "nan" for place in further)]
-    while len(rows) > 1 and path.name == FILE_NAME and rows[0][1][1] == "nan":  # No episode had ended yet.
+    while rows and path.name == FILE_NAME and rows[0][1][1] == "nan":  # No episode had ended yet.
         del rows[0]
+        if not rows:
+            raise NoEpisodeYet(f"{path} has no row with a number in {y}, since no episode has ended yet")
     if odd := [line for line, pair in rows if any(map(NOT_FINITE.fullmatch, pair))]:
         warnings.warn(
             f"{path}: {x} or {y} is not finite in {len(odd)} of {len(rows)} rows, first on line {odd[0]}. "

@@ -17,6 +17,7 @@ from rlframe.spaces import Box, Dict, Product, Space
 from rlframe.spaces.stacked import one_hot_width, within
 from rlframe.wrappers import parts
 from rlframe.wrappers.parts import Key
+from rlframe.wrappers.skill import warn_if_skill_is_inside
 from rlframe.wrappers.stats import RunningMeanVar
 from rlframe.wrappers.wrapper import Info, Wrapper
 
@@ -51,6 +52,8 @@ class Normalizer(Wrapper):
         self._obs_shape = space.shape if isinstance(space, Box) else (space.flat_dim,)
         self._one_hot_dims = one_hot_width(space)
         self._obs_dtype = _normalized_dtype(space)
+        if observations:
+            warn_if_skill_is_inside(self)
 
     def _new_obs_stats(self, make: Callable[[tuple[int, ...]], object]) -> Any:
         """What `make` gives for the observations' shape, or a dict of what it gives for each part's."""

@@ -16,6 +16,7 @@ from rlframe.env.base import Env
 from rlframe.env.proxy import layers
 from rlframe.spaces import Box, Dict, Product, Space
 from rlframe.spaces.stacked import one_hot_width, within
+from rlframe.wrappers.skill import warn_if_skill_is_inside
 from rlframe.wrappers.wrapper import Info, Wrapper
 
 Scale: TypeAlias = ArrayLike | Mapping[str, "Scale"] | tuple["Scale", ...]
@@ -43,6 +44,8 @@ class ObservationNoise(Wrapper):
         self.observation_space, self._scales = _noisy(env.observation_space, scale)
         if not _has_floats(env.observation_space):
             raise TypeError(f"ObservationNoise needs floating-point observations, got {env.observation_space}")
+        if isinstance(self._scales, np.ndarray) and self._scales.flat[-1]:
+            warn_if_skill_is_inside(self)
         self._noise: Any = None
         self._streams = self._new_streams()
 

@@ -37,7 +37,7 @@ class OptionEnv(MultiStep):
     """
 
     shared_by_copies: ClassVar[tuple[str, ...]] = ("policy",)
-    _needs_copies = False
+    _needs_copies, _hides_skill = False, True
 
     def __init__(self, skill_env: Env, policy: Policy, steps: int, *, summed: Iterable[str] = ()) -> None:
         super().__init__(skill_env, count("steps", steps), summed)

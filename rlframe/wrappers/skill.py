@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlframe.core.aliases import Action, Bools, Numbers, Observation, any_signature
-from rlframe.core.checks import Array, count
+from rlframe.core.checks import Array, count, warn
 from rlframe.env import rows
 from rlframe.env.base import Env
 from rlframe.env.proxy import ProxyEnv, RawObservations, batch_method
@@ -319,6 +319,16 @@ class ContinuousSkillEnv(SkillWrapper):
             each = "" if self._n is None else f", or {self._n} rows of them"
             raise ValueError(f"skill must be {self.dim} finite numbers{each}, got {skill!r}")
         return np.full(shape, z, float)
+
+
+def warn_if_skill_is_inside(wrapper: ProxyEnv) -> None:
+    """For a `wrapper` that changes all values of an observation, and so would change a skill's vector."""
+    layer: Any = wrapper.wrapped_env
+    while isinstance(layer, ProxyEnv) and not getattr(type(layer), "_hides_skill", False):
+        if isinstance(layer, ContinuousSkillEnv):
+            warn(f"{type(wrapper).__name__} changes the skill's vector too. Put it inside the ContinuousSkillEnv.")
+            return
+        layer = layer.wrapped_env
 
 
 def _unflattened(space: Space, flat: Array) -> Observation:

@@ -56,6 +56,8 @@ def test_a_sound_task_passes_and_its_backend_is_explained(name, body, backend, c
         ("number", "def reward_terms(self, data, action): return 1.0", "reward_terms must return a dict"),
         ("chained", "def is_done(self, data): return not 0 < data.qpos[..., 1] < 9", r"line 4.*ambiguous\. In a batch"),
         ("course", "def training_progress(self, env_steps): self.level += 1", "A batch fails.*'level'"),
+        ("five", "batched = False\ndef step(self, action): return self.reset(), 0, False, False, {}", "five values"),
+        ("pair", "batched = False\ndef reset(self): return super().reset(), {}", "return the observation alone"),
         ("syntax", "def observe(self)", r"cannot be made.*SyntaxError.*line 4"),
         ("lost", "FILE = 'nowhere.xml'", "cannot be made.*nowhere.xml"),
         (
@@ -80,3 +82,9 @@ def test_a_borrowed_model_and_a_start_that_depends_on_the_last_episode_are_named
 def test_an_unknown_keyword_or_task_is_named(capsys):
     assert main(["check", "hopper", "--env-arg", "alive_coef=2"]) == main(["check", "hoper"]) == 1
     assert re.search("alive_coeff.*\n.*hopper", capsys.readouterr().err)
+
+
+def test_a_class_that_is_no_env_is_named(capsys):
+    Path("plain.py").write_text("class Mine: pass")
+    assert main(["check", "plain.py:Mine"]) == 1
+    assert "derive it from rlframe.Env" in capsys.readouterr().err

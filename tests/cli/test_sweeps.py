@@ -154,3 +154,13 @@ def test_a_label_tells_an_env_argument_from_a_setting_and_breaks_between_choices
     assert plot._labels(groups) == ["noise=1", "noise=2, env noise=0"]
     label = "g=10, hidden=[64, 64], learning_rate=0.001, 1 run"
     assert plot._wrapped(label).splitlines() == ["g=10, hidden=[64, 64], learning_rate=0.001,", "1 run"]
+
+
+def test_a_plot_leaves_out_a_run_in_which_no_episode_has_ended(capsys):
+    for name, value in (("young", "nan"), ("old", "3")):
+        Path(name).mkdir()
+        Path(name, "progress.csv").write_text(f"env_steps,mean_return\n5,nan\n10,{value}\n")
+    assert main(["plot", "young", "old"]) == main(["plot", "old", "young"]) == 0
+    out, err = capsys.readouterr()
+    assert (out.count("1 run: 3.0"), err.count("no episode has ended yet")) == (2, 2)
+    assert main(["plot", "young"]) == 1

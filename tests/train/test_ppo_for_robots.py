@@ -47,7 +47,7 @@ def test_the_critic_knows_what_its_keys_show(critic_keys, low, high):
     while not ppo.out_of_budget:
         ppo.iterate()
     rows = torch.tensor(np.random.default_rng(0).uniform(0, 9, (200, 6)))
-    values = ppo.critic(((rows - ppo.mean) / ppo.std).float()[:, ppo.critic_columns])[:, 0]
+    values = ppo.critic(((rows - ppo.input_scales[0]) / ppo.input_scales[1]).float()[:, ppo.critic_columns])[:, 0]
     assert low < np.corrcoef(values.detach(), rows[:, 0])[0, 1] < high
 
 

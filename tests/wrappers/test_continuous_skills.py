@@ -1,5 +1,7 @@
 """ContinuousSkillEnv, in what it does not share with SkillEnv."""
 
+import warnings
+
 import numpy as np
 import pytest
 from cases import hoppers
@@ -61,3 +63,20 @@ def test_a_bad_vector_is_refused(skill):
 
 def test_it_passes_check_env():
     rl.check_env(rl.ContinuousSkillEnv(rl.HopperEnv(seed=0), 2, reward_fn=along_skill))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        rl.RunningNormalize,
+        lambda env: rl.NormalizedEnv(env, normalize_obs=True),
+        lambda env: rl.ObservationNoise(env, 1),
+    ],
+)
+def test_a_wrapper_that_would_change_the_vector_warns_unless_an_option_hides_it(wrap):
+    skilled = rl.ContinuousSkillEnv(rl.HopperEnv(), 2)
+    with pytest.warns(UserWarning, match="Put it inside"):
+        wrap(rl.TimeLimit(skilled, 5))
+    with warnings.catch_warnings(action="error"):
+        wrap(rl.OptionEnv(skilled, lambda observation: np.zeros(3), 2))
+        rl.NormalizedEnv(skilled)
