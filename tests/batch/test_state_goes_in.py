@@ -523,11 +523,13 @@ class OnTerrain(rl.HopperEnv):
         super().__init__()
 
 
-def test_an_object_that_equals_the_members_own_goes_in_and_another_does_not():
-    batch = batch_of(OnTerrain, "native")
-    batch.reset()
-    batch.set_env(pickled(batch.get_env(1)))
-    assert_identical(batch.get_attr("data.qpos")[0], batch.get_attr("data.qpos")[1])
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_an_object_that_equals_the_members_own_goes_in_and_another_does_not(is_resumed):
+    batch = pickled(batch_of(OnTerrain, "native")) if is_resumed else batch_of(OnTerrain, "native")
+    for env in (batch.get_env(1), OnTerrain(), pickled(OnTerrain())):
+        env.reset()
+        batch.set_env(env, [0])
+        assert_identical(batch.get_attr("data.qpos")[0], env.data.qpos)
     with pytest.raises(ValueError, match="terrain"):
         batch.set_env(OnTerrain(terrain_seed=1), [0])
 
