@@ -75,7 +75,7 @@ class EnvBatcher(Env):
     Attributes:
         n: The number of members. `nenvs` is the same.
         auto_reset: As given. It may be changed.
-        max_path_length: As given. It may be changed.
+        max_path_length: As given. It may be changed, and `report_progress` may change it.
 
     Results do not depend on `backend` or `workers`, unless members draw from a source that cannot be split among them,
     such as PyTorch's global generator, or use objects that a worker only has a copy of.
@@ -84,6 +84,7 @@ class EnvBatcher(Env):
     state_version = 2
     _moves_own_clock = True
     _transient = ("_placed", "_local", "_everyone", "_unfinished")
+    _followed_horizon: int | None = None  # A `max_path_length` of this value stands for the members' own horizon.
     _placed = False  # False after a load: the members are in this process, until they are first used.
     _local: Members | None = None  # The group, if there is one alone and it is in this process.
     _everyone: Array  # All members' numbers.
@@ -121,6 +122,7 @@ class EnvBatcher(Env):
             first = factory.member(0)
             check_size(self.n if backend != "ray" else 1, first.env)
             self._describe(first.env)
+            self._followed_horizon = self._member_horizon
             if max_path_length is None:
                 warn_of_idle_horizon(first.env)
             self._use(*placement.launch(factory, first, backend, self._workers))
@@ -587,17 +589,16 @@ class EnvBatcher(Env):
     def report_progress(self, env_steps: int) -> None:
         """Call the members' hook `training_progress`, if they have one. A trainer does this after each iteration.
 
-        If `max_path_length` is the members' `horizon`, and the hook changes that, it follows.
+        If `max_path_length` is the `horizon` that the members began with, and the hook changes that, it follows.
 
         Args:
             env_steps: The number of env steps in the run so far.
         """
         if self._members_follow_progress:
             self._running().run_on_all("report_progress", count("env_steps", env_steps, minimum=0))
-            before = self._member_horizon
             self._follow_horizons()
-            if before and self.max_path_length == before:
-                self.max_path_length = self._member_horizon
+            if self._followed_horizon and self.max_path_length == self._followed_horizon:
+                self.max_path_length = self._followed_horizon = self._member_horizon
 
     def set_training_on(self) -> None:
         """Let the statistics of the members' own normalising wrappers follow the data, if they have any."""

@@ -15,7 +15,7 @@ from rlframe.batch.members import Called, Keywords, Member, Members
 from rlframe.batch.serial import SerialMembers
 from rlframe.core import trees
 from rlframe.core.aliases import AnyEnv
-from rlframe.core.checks import FLOAT64, Array
+from rlframe.core.checks import FLOAT64, Array, optional_count
 from rlframe.core.trees import Info, Tree
 from rlframe.engine import assembly, audit, migration, sameness, turns
 from rlframe.engine.batched import Engine
@@ -268,6 +268,8 @@ class NativeMembers(Members):
             self._one_by_one(ids, lambda one, row: one.set_attr(ONLY, name, [values[row]]), meshes="model" in name)
 
     def horizons(self) -> list[int | None]:
+        if "horizon" in self.state.attributes:
+            return [optional_count("horizon", own) for own in self.state.attributes["horizon"].tolist()]
         return [clock.step_limit(self.task)]
 
     def draw(self, index: int, options: dict[str, Any]) -> Array:

@@ -147,7 +147,14 @@ def differs(saved: str, given: str) -> bool:
     """Whether a setting has changed. Of many objects, releases up to 1.1.0 saved only the name of the class."""
     parts = re.split(r"<(\w+)>", saved)
     parts[::2] = map(re.escape, parts[::2])
-    parts[1::2] = [r"\w*[{\[].*" if "Config" in name else rf"<?{name}\b.*" for name in parts[1::2]]
+    parts[1::2] = [
+        f"<{name}>"
+        if f"<{name}>" in given
+        else r"\w*[{\[].*"
+        if "Config" in name or name == "deque"
+        else rf"{name}\b.*"
+        for name in parts[1::2]
+    ]
     return saved != given and not re.fullmatch("".join(parts), given)
 
 

@@ -64,7 +64,9 @@ class Origin(Relocation):
             return True
         came = sum(os.path.lexists(here / each) for each in neighbours)
         stayed = sum(os.path.lexists(Path(folder, each)) and not os.path.lexists(here / each) for each in neighbours)
-        return (came >= stayed or name == self.path.name) if came else (name == self.path.name and not stayed)
+        if any(_is_copied_log(here / each, Path(folder, each)) for each in neighbours):
+            return True
+        return came >= stayed if came or stayed else name == self.path.name
 
     def may_have_moved(self) -> bool:
         return bool(self.moves) or "origin" not in self.manifest
@@ -108,6 +110,14 @@ class Origin(Relocation):
     def _is_successor(self, other: dict[str, Any]) -> bool:
         is_later = (other["time"], other.get("number", 0)) > (self.manifest["time"], self.manifest.get("number", 0))
         return is_later and other["object"] == self.manifest["object"]
+
+
+def _is_copied_log(here: Path, there: Path) -> bool:
+    """Whether `here` is a CSV file with rows, which the one `there` begins with."""
+    with contextlib.suppress(OSError):
+        content = here.read_bytes() if here.suffix == ".csv" else b""
+        return content.count(b"\n") > 1 and there.read_bytes().startswith(content)
+    return False
 
 
 def marks_in(folders: Iterable[str]) -> set[Mark]:

@@ -14,8 +14,9 @@ MODEL_FIELDS = {"mocap_pos": "body_pos", "mocap_quat": "body_quat", "eq_active":
 
 
 def noted(sim: Simulation) -> list[bytes]:
-    """The fields and the time, for `refuse`."""
-    return [*(getattr(sim.data, name).tobytes() for name in FIELDS), np.float64(sim.data.time).tobytes()]
+    """For `refuse`: the fields, and last what a step of the physics changes."""
+    data = sim.data
+    return [*(getattr(data, name).tobytes() for name in FIELDS), np.append(data.qacc_warmstart, data.time).tobytes()]
 
 
 def refuse(task: object, sim: Simulation, keyframe: int | None, before: list[bytes], is_last_hook: bool) -> None:
@@ -25,7 +26,7 @@ def refuse(task: object, sim: Simulation, keyframe: int | None, before: list[byt
     fresh = models.scratch_data(sim.model)
     mujoco.mj_resetData(sim.model, fresh)
     from_key = {} if keyframe is None else models.keyframe_fields(sim.model, keyframe)
-    may_step = before[-1] != after[-1] or not is_last_hook
+    may_step = (before[-1] != after[-1] and sim.data.time > 0) or not is_last_hook  # `set_state` zeroes the time.
     for name, old, new in zip(SETTINGS if may_step else FIELDS, before, after, strict=False):
         written = getattr(sim.data, name)
         was = np.frombuffer(old, written.dtype).reshape(written.shape)

@@ -23,7 +23,7 @@ def misspelt_hook(cls: type) -> tuple[str, str] | None:
     for number, attributes in enumerate(own):
         missing = [name for name in (*MEANT, *SETTINGS) if not any(name in each for each in own[: number + 1])]
         for name, value in attributes.items():
-            if name in used or hasattr(MujocoEnv, name):
+            if name in used or name.isupper() or hasattr(MujocoEnv, name):  # A constant may be read from outside.
                 continue
             if GYMNASIUMS.get(name) in missing:
                 return name, GYMNASIUMS[name]

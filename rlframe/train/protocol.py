@@ -1,5 +1,6 @@
 """What the commands need of a trainer."""
 
+import copy
 from typing import Any, Protocol
 
 from rlframe.batch import EnvBatcher
@@ -91,10 +92,13 @@ def as_policy_expects(trainer: Trainer, env: AnyEnv) -> AnyEnv:
     if (wrap := _first_of(trainer, "with_wrappers", "with_skills")) is None:
         return env
     wrapped = wrap(env)
-    if any(isinstance(layer, Normalizer) for layer in layers(wrapped)[: -len(layers(env))]):
+    if added := [layer for layer in layers(wrapped)[: -len(layers(env))] if isinstance(layer, Normalizer)]:
         if not hasattr(trainer, "env"):
             raise ValueError(f"{type(trainer).__name__} wraps a normaliser: keep the one that it trains in `self.env`")
-        wrapped.copy_stats_from(trainer.env)
+        trained = [layer for layer in layers(trainer.env) if isinstance(layer, Normalizer)]
+        for own, source in zip(added, trained, strict=True):  # Those of the task itself are in the batch's members.
+            for name in own.STATISTICS:
+                setattr(own, name, copy.deepcopy(getattr(source, name)))
         wrapped.set_training_off()
     return wrapped
 

@@ -426,3 +426,13 @@ def test_a_logger_brings_the_handlers_of_those_above_it():
     rl.load("a.rlf").warning("resumed")
     top.handlers.pop().close()
     assert words("lines.log") == ["resumed"]
+
+
+def test_a_checkpoint_that_is_put_into_another_run_leaves_that_runs_log_alone():
+    rl.Log("b/log.csv").write(i=7)
+    (log := rl.Log("a/log.csv")).write(i=0)
+    for number in range(3):
+        Path(f"a/{number}.mp4").touch()
+    rl.save(log, "a/model.rlf")
+    rl.load(shutil.copy("a/model.rlf", "b")).write(i=1)
+    assert (tables("a"), tables("b")) == ({"log.csv": "01"}, {"log.csv": "7"})

@@ -344,3 +344,9 @@ def test_the_spare_of_a_deleted_checkpoint_is_not_used_in_silence():
     [checkpoints.save(score, score=score) for score in (1, 2)][-1].unlink()
     with pytest.warns(UserWarning, match="newest checkpoint .* is missing. Using the spare"):
         assert rl.load("run") == 2
+
+
+def test_a_change_beside_an_object_that_has_only_a_name_is_seen():
+    assert manifest.differs("{'act': <Tanh>}", "{'act': <Tanh>, 'lr': 3}")
+    assert manifest.differs("[<Hook>]", "[<Hook>, <Hook>]")
+    assert not manifest.differs("<deque>", "[1, 2]")  # As 1.1.0 saved it.

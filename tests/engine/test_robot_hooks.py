@@ -537,3 +537,44 @@ def test_a_push_that_a_reset_hook_goes_on_to_simulate_is_no_fault(backend):
     (env := rl.EnvBatcher(Pushed, n=2, backend=backend) if backend else Pushed()).reset()
     one = env.get_env(0) if backend else env
     assert one.data.qvel.any() and not one.data.xfrc_applied.any()
+
+
+def test_stepping_is_told_from_set_state_whatever_the_last_episodes_length():
+    class Filtered(rl.MujocoEnv):
+        FILE = XML.format("Euler").replace("<motor", '<general dyntype="filter"')
+        frame_skip, settles = 1, True
+
+        def initial_state(self, rng):
+            self.set_state(self.init_qpos, self.init_qvel)
+            self.data.act[:] = 0.5
+            if self.settles:
+                mujoco.mj_step(self.model, self.data, 2)
+            return self.data.qpos, self.data.qvel
+
+    env = Filtered()
+    for _ in range(2):
+        env.reset()
+        env.step(env.action_space.high), env.step(env.action_space.high)
+    env.settles = False
+    with pytest.raises(ValueError, match=r"data\.act"):
+        env.reset()
+
+
+@pytest.mark.parametrize("backend", ["native", "serial"])
+@pytest.mark.parametrize("own", [(), ("horizon",)])
+@pytest.mark.parametrize(("given", "expected"), [(3, 6), (4, 4)])
+def test_a_limit_that_a_growing_horizon_passes_stays(given, expected, own, backend):
+    class Longer(Arm):
+        batched, per_member = True, (*Arm.per_member, *own)
+
+        def __init__(self):
+            super().__init__()
+            self.horizon = 3
+
+        def training_progress(self, env_steps):
+            self.horizon = env_steps
+
+    batch = rl.EnvBatcher(Longer, n=2, max_path_length=given, backend=backend)
+    for steps in (4, 5, 6):
+        batch.report_progress(steps)
+    assert batch.horizon == expected

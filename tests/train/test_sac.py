@@ -368,6 +368,17 @@ def normalised_cheetah():
 
 
 @pytest.mark.heavy
+def test_a_trainers_normaliser_around_the_tasks_own_is_played_with_its_statistics():
+    class Normalising(rl.SAC):
+        def with_wrappers(self, env):
+            return rl.RunningNormalize(env)
+
+    (trainer := Normalising(f"{__name__}:normalised_cheetah", settings=SMALL)).iterate()
+    played = protocol.as_policy_expects(trainer, trainer.training_batch.get_env(0))
+    assert_identical(played.obs_rmv.mean, trainer.env.obs_rmv.mean)
+
+
+@pytest.mark.heavy
 def test_coverage_is_measured_with_the_members_own_statistics():
     trainer = trained("METRA", f"{__name__}:normalised_cheetah", settings={**SMALL, "budget": 128, "episode_steps": 5})
     assert_identical(trainer.coverage_batch.get_attr("obs_rmv.mean")[-1], trainer.env.get_attr("obs_rmv.mean")[0])
