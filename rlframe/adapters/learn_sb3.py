@@ -27,8 +27,8 @@ def learn_sb3(
     `model.learn(total_timesteps, **learn_kwargs)`. It saves between rollouts, and at the end.
 
     Args:
-        checkpoints: Says where and how often to save, and when to stop. With `keep_best`, a checkpoint's score is the
-            mean return of the latest episodes.
+        checkpoints: Says where and how often to save, and when to stop. For `keep_best`, the first save after an
+            episode's end is scored by the mean return of the latest episodes.
         make_model: Makes the model with its envs, and sets any logger. It is not called on a resume.
         total_timesteps: The length of the whole run. If it differs from the saved run's, the run goes on to the new
             one, with a warning.
@@ -62,7 +62,8 @@ def learn_sb3(
     if not isinstance(model, algorithms.BaseAlgorithm):
         source = f"{checkpoints.folder} must hold" if is_resumed else "make_model must return"
         raise TypeError(f"{source} a model of Stable-Baselines3, got {model!r}")
-    progress = getattr(model, PROGRESS, None) if is_resumed else SB3Progress(total_timesteps)
+    saved = getattr(model, PROGRESS, None)
+    progress = saved if is_resumed else SB3Progress(total_timesteps, logs=saved and saved.logs)
     if progress is None:
         warn(f"learn_sb3 did not start the run in {checkpoints.folder}. It goes on, but cannot equal one learn call.")
         progress, is_resumed = SB3Progress(total_timesteps), False
@@ -71,6 +72,7 @@ def learn_sb3(
     elif progress.total_timesteps != total_timesteps:
         _change_total(progress, total_timesteps, model.num_timesteps)
     setattr(model, PROGRESS, progress)
+    progress.model = model
     if is_resumed:
         functions = [getattr(callback, "callback", None) for callback in given]
         sb3_outside.warn_of_unused(make_model, progress.numbers or {}, functions)

@@ -4,10 +4,17 @@ import contextlib
 import inspect
 import types
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.callbacks import BaseCallback, CallbackList, ConvertCallback, ProgressBarCallback
+from stable_baselines3.common.callbacks import (
+    BaseCallback,
+    CallbackList,
+    ConvertCallback,
+    EvalCallback,
+    ProgressBarCallback,
+)
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import safe_mean
 
@@ -64,7 +71,8 @@ class Checkpointing(CallbackList):
             total_timesteps += progress.first_timestep - model.num_timesteps
             keywords["reset_num_timesteps"] = False
             if progress.logs:
-                progress.logs.rewind()
+                progress.logs.keeps_later_rows |= progress.shares_logs
+                progress.logs.rewind(_evaluation_files(progress.callbacks))
             # `learn` would reset the action noise, and replace the logger, which holds values for the next row.
             self._set_aside(model, action_noise=None, _custom_logger=True)
         try:
@@ -102,7 +110,12 @@ class Checkpointing(CallbackList):
             callback.on_training_start(self.locals, self.globals)
         envs = [self.model.env, *(getattr(callback, "eval_env", None) for callback in family)]
         held = [value for callback in family for value in vars(callback).values()]
-        self.progress.logs = SB3Logs.of(self.logger, envs, held)
+        former, self.progress.logs = self.progress.logs, SB3Logs.of(self.logger, envs, held)
+        if not self.is_resumed and former and former.overlaps(self.progress.logs):
+            self.progress.shares_logs = True
+            warn(
+                "make_model has loaded another run's model, which writes to that run's logs. Set a new logger and env."
+            )
         if self.progress.is_in_rollout and self.model.num_timesteps < end:
             self._set_aside(self.model, use_sde=False)  # The saved model has drawn the next rollout's noise already.
 
@@ -137,8 +150,9 @@ class Checkpointing(CallbackList):
 
     def _save(self, force: bool) -> bool:
         """Whether a checkpoint was written."""
-        episodes = self.model.ep_info_buffer if self.checkpoints.keep_best else None
-        score = safe_mean([episode["r"] for episode in episodes]) if episodes else None
+        episodes, score = self.model.ep_info_buffer, None
+        if episodes and episodes[-1] is not self.progress.last_scored:  # Or one score would fill all the best places.
+            score, self.progress.last_scored = safe_mean([episode["r"] for episode in episodes]), episodes[-1]
         self.has_begun = True
         return self.checkpoints.save(self.model, force=force, score=score) is not None
 
@@ -155,6 +169,14 @@ def listed(callback: object) -> list[BaseCallback]:
     if not all(isinstance(each, BaseCallback) or (callable(each) and not isinstance(each, type)) for each in found):
         raise TypeError(f"callback must be a BaseCallback object, a function or a list of them, got {callback!r}")
     return [each if isinstance(each, BaseCallback) else ConvertCallback(each) for each in found]
+
+
+def _evaluation_files(callbacks: list[BaseCallback]) -> Iterator[Path]:
+    for callback in _family(CallbackList(callbacks)).values():
+        if isinstance(callback, EvalCallback) and callback.log_path:
+            yield Path(f"{callback.log_path}.npz")
+        if isinstance(callback, EvalCallback) and callback.best_model_save_path:
+            yield Path(callback.best_model_save_path, "best_model.zip")
 
 
 def _is_function(callback: BaseCallback) -> bool:

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -29,11 +29,10 @@ class SB3Logs:
     contents: list[tuple[io.TextIOWrapper, bytes]] = dataclasses.field(default_factory=list)
     sizes: list[tuple[Any, str, int]] = dataclasses.field(default_factory=list)
     keeps_later_rows: bool = False  # They are a later checkpoint's or another run's, so a rewind sets them aside.
-    lengths_at_load: list[int] | None = None
+    timestep: int | None = None  # Of the mark.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self.lengths_at_load = self._lengths()
         if isinstance(origin := relocation.current.get(), Origin):
             paths = [*filter(None, map(path_of, self.files)), *(writer.log_dir for writer in self.writers)]
             is_shared = origin.moves and not all(
@@ -55,9 +54,11 @@ class SB3Logs:
             [writer for writer in writers if hasattr(writer, "_get_file_writer") and "://" not in str(writer.log_dir)],
         )
 
-    def marked(self) -> Self:
+    def marked(self, timestep: int | None) -> Self:
         """A copy that can rewind to now. A length would not do for text: a new CSV column rewrites all rows."""
-        if self.lengths_at_load == self._lengths():  # Loaded and saved again, as in going back to the best.
+        if (
+            self.timestep is not None and self.timestep == timestep
+        ):  # Loaded and saved again, as in going back to the best.
             return self
         contents, sizes = [], []
         for file in self.files:
@@ -68,7 +69,7 @@ class SB3Logs:
             writer.flush()
             if writer.file_writer and (events := _event_file(writer)).is_file():
                 sizes.append((writer, events.name, events.stat().st_size))
-        return dataclasses.replace(self, contents=contents, sizes=sizes, keeps_later_rows=False)
+        return dataclasses.replace(self, contents=contents, sizes=sizes, keeps_later_rows=False, timestep=timestep)
 
     def refill(self) -> None:
         """Put back the rows of a finished run, if a constructor has emptied their file. Later rows stay."""
@@ -76,8 +77,14 @@ class SB3Logs:
             if (path := path_of(file)) and not Path(path).read_bytes().startswith(content):
                 _rewrite(file, content)
 
-    def rewind(self) -> None:
-        """Drop what was written after the mark."""
+    def overlaps(self, other: Self) -> bool:
+        """Whether the two have a file or a writer in common."""
+        return not set(map(id, self.files + self.writers)).isdisjoint(map(id, other.files + other.writers))
+
+    def rewind(self, results: Iterable[Path]) -> None:
+        """Drop what was written after the mark. `results` are files that the run will replace as a whole."""
+        for result in filter(Path.is_file, results) if self.keeps_later_rows else ():
+            shutil.copy2(result, table.next_name(result))
         for file, content in self.contents:
             if self.keeps_later_rows and (path := path_of(file)) and not content.startswith(Path(path).read_bytes()):
                 shutil.copy2(path, table.next_name(Path(path)))
@@ -94,9 +101,6 @@ class SB3Logs:
                 following.unlink()
                 time.sleep(1)
                 _event_file(writer)
-
-    def _lengths(self) -> list[int]:
-        return [-1 if file.closed else os.fstat(file.fileno()).st_size for file in self.files]
 
 
 def _set_aside_events(folder: Path, name: str, size: int) -> None:

@@ -7,6 +7,7 @@ from rlframe.adapters.sb3_logs import SB3Logs
 from rlframe.serializable.table import Reduction, by_attributes, saves
 
 if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
     from stable_baselines3.common.callbacks import BaseCallback
 
 
@@ -23,6 +24,9 @@ class SB3Progress:
     callbacks: list["BaseCallback"] = dataclasses.field(default_factory=list)
     logs: SB3Logs | None = None
     numbers: dict[str, float] | None = None  # Those of the script that `make_model` has used.
+    model: "BaseAlgorithm | None" = None
+    shares_logs: bool = False  # With the run that `make_model` has loaded.
+    last_scored: object = None  # The latest episode that has counted in a checkpoint's score.
 
     def __reduce__(self) -> Reduction:
         return type(None), ()  # The zip file of `model.save` gets none of this, and so opens without rlframe.
@@ -30,4 +34,5 @@ class SB3Progress:
 
 @saves("rlframe.SB3Progress", everywhere=False)
 def _reduce_progress(progress: SB3Progress) -> Reduction:
-    return by_attributes(progress, vars(progress) | {"logs": progress.logs and progress.logs.marked()})
+    logs = progress.logs and progress.logs.marked(progress.model.num_timesteps if progress.model else None)
+    return by_attributes(progress, vars(progress) | {"logs": logs})

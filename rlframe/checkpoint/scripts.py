@@ -22,6 +22,7 @@ from rlframe.serializable.table import ATOMS, Reduction
 IMMUTABLE = (types.ModuleType, type, types.FunctionType, types.BuiltinFunctionType, tuple, frozenset, enum.Enum)
 
 _complete: weakref.WeakSet[Any] = weakref.WeakSet()  # Definitions in this process that a load must not overwrite.
+_nameless: weakref.WeakSet[Any] = weakref.WeakSet()  # Loaded ones whose name stood for another in their script.
 
 
 def _script() -> dict[str, Any]:
@@ -43,11 +44,16 @@ def top_level_name(obj: Any) -> str | None:
     if obj.__module__ != "__main__" or "<" in obj.__qualname__:
         return None
     running = running_definition(obj.__qualname__)
+    if running is None and obj in _nameless:  # A worker has no script to ask.
+        return None
     if isinstance(obj, type):
         return obj.__qualname__ if running is obj or running is None or _is_superseded(obj, running) else None
     if "." in obj.__qualname__:  # A static method, or one that was read from its class.
         return obj.__qualname__ if running is obj else None
-    same = running is obj or getattr(running, "__code__", None) is obj.__code__ or (not running and not obj.__closure__)
+    same = all(
+        getattr(running, part, None) is getattr(obj, part) for part in ("__code__", "__defaults__", "__kwdefaults__")
+    )
+    same = same or (not running and not obj.__closure__)
     return obj.__qualname__ if same or _is_superseded(obj, running) else None
 
 
@@ -111,7 +117,8 @@ def reduce_method(method: types.MethodType) -> Reduction | None:
 def reduce_definition(obj: Any, by_value: tuple[Any, ...], saved_objects: Callable[[], Any]) -> tuple[Any, ...]:
     """Wrap cloudpickle's reduction of a class or function in `bind_definition` and `fill_definition`."""
     name = top_level_name(obj)
-    if len(by_value) < 6 or (name is None and not isinstance(obj, type)):
+    is_local = obj.__module__ != "__main__" or "<" in obj.__qualname__ or "." in obj.__qualname__
+    if len(by_value) < 6 or (name is None and is_local and not isinstance(obj, type)):
         return by_value
     make, args, state, _, _, set_state = by_value
     if isinstance(obj, type):
@@ -137,7 +144,10 @@ def _hidden_by_other_bases(cls: type) -> dict[str, object]:
 def bind_definition(name: str | None, make: Callable[..., Any], args: tuple[Any, ...], keep_globals: bool) -> Any:
     running = running_definition(name) if name and not keep_globals else None
     if running is None or ("." in str(name) and not isinstance(running, type | types.FunctionType)):
-        return make(*args)
+        made = make(*args)
+        if name is None:
+            _nameless.add(made)
+        return made
     return adopt(running)
 
 

@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import golden
+import numpy as np
 import pytest
 from support import assert_identical, python
 
@@ -213,13 +214,17 @@ def test_going_back_sets_the_later_rows_aside_and_logs_each_row_once(runs):
     learn(runs, "ppo", *runs.callbacks("ppo", "run"), stop_at(22))
     older = max(Path("run").glob("*.rlf"))
     learn(runs, "ppo", *runs.callbacks("ppo", "run"), stop_at(70))
+    evaluations = Path("run/evaluations.npz").read_bytes()
     later_rows, later_events = Path("run/logs/progress.csv").read_bytes(), runs.events("run/logs")
     with rl.Checkpointer("run") as checkpoints:
-        checkpoints.save(rl.load(older, restore_rng=True))
+        model = rl.load(older, restore_rng=True)
+        print("1,1,1", file=model.env.venv.envs[0].results_writer.file_handler, flush=True)  # As an evaluation does.
+        checkpoints.save(model)
     callbacks = runs.callbacks("ppo", "run")
     assert_identical(runs.outcome(learn(runs, "ppo", *callbacks), callbacks, "run"), expected)
     assert Path("run/logs/progress.1.csv").read_bytes() == later_rows
     assert runs.events("run/logs/earlier.1") == later_events
+    assert Path("run/evaluations.1.npz").read_bytes() == evaluations and Path("run/best_model.1.zip").exists()
 
 
 def test_a_copied_run_keeps_the_originals_rows_of_a_log_outside_its_folder(runs):
@@ -241,3 +246,31 @@ def test_a_crash_sets_no_rows_aside(runs):
         learn(runs, "ppo", fail_at(70))
     learn(runs, "ppo")
     assert not [*Path("run").rglob("*.1.csv"), *Path("run").rglob("earlier.*")]
+
+
+def test_a_run_that_starts_from_anothers_model_warns_and_keeps_that_ones_rows(runs):
+    def fine_tune(*callbacks):
+        with rl.Checkpointer("tuned", every=1000) as checkpoints:
+            rl.learn_sb3(checkpoints, lambda: rl.load("run"), 40, callback=callbacks)
+
+    learn(runs, "ppo", stop_at(22))
+    with pytest.warns(UserWarning, match="writes to that run's logs"):
+        fine_tune(stop_at(6))
+    learn(runs, "ppo")
+    whole = Path("run/logs/progress.csv").read_bytes()
+    fine_tune()
+    assert whole in [path.read_bytes() for path in Path("run/logs").glob("progress.*.csv")]
+
+
+def test_the_best_are_kept_across_a_start_that_inherits_keep_best_and_have_scores_of_their_own(runs):
+    def scores(folder, *starts):
+        for keep_best, *callbacks in starts:
+            with rl.Checkpointer(folder, keep=1, every=1000, keep_best=keep_best) as checkpoints:
+                rl.learn_sb3(checkpoints, lambda: runs.make("td3", folder), TOTAL, callback=callbacks)
+        return rl.load(folder, best=True).num_timesteps, sorted(
+            np.mean([episode["r"] for episode in rl.load(path).ep_info_buffer]) for path in Path(folder).glob("*.rlf")
+        )
+
+    whole = scores("whole", [3])
+    assert scores("run", [3, stop_at(14)], [None]) == whole
+    assert len(set(whole[1])) >= 3

@@ -154,3 +154,22 @@ def test_a_job_that_got_its_class_by_value_is_told_that_the_saved_code_goes_on()
         python("-c", f"import cloudpickle, rlframe{CELL.format(version)}cloudpickle.dump(Agent, open('job', 'wb'))")
         warned = python("-c", f"import pickle, rlframe\n{job}").stderr
         assert ("saved code of Agent" in warned) == (version == 2)
+
+
+def test_definitions_that_share_a_name_come_back_from_a_worker_as_they_went():
+    script = """
+        import rlframe
+        def doubled(function): return lambda: 2 * function()
+        @doubled
+        def reward(): return 1
+        bonuses, classes = [], []
+        for k in (10, 20):
+            def bonus(k=k): return k
+            class Task(rlframe.PointEnv): level = k
+            bonuses.append(bonus), classes.append(Task)
+        with rlframe.EnvBatcher(classes[0], n=1, backend="process") as batch:
+            batch.set_attr("functions", [[reward, bonuses[0]]])
+            env = batch.get_env(0)
+        print([function() for function in env.functions], env.level)
+    """
+    assert run_script(script) == "[2, 10] 10"
