@@ -110,6 +110,8 @@ def _layouts(env: AnyEnv, read: Space) -> list[object]:
     observed = _layout(env.observation_space)
     if isinstance(observed, dict) and isinstance(read, Dict):
         observed = {key: observed.get(key) for key in read.spaces}
+    else:
+        observed = repr(observed)  # A wrapper flattens it, so the order of the keys counts.
     return [observed, _layout(env.action_space)]
 
 

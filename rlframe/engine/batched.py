@@ -268,11 +268,10 @@ class Engine:
                 for row, index in enumerate(indices.tolist()):
                     enter(index)
                     known = state.attributes_of(index, task)
-                    attributes.update(known, _members=(one := _OneMember(self, index)), rng=state.rngs[index])
+                    attributes.update(known, _members=_OneMember(self, index), rng=state.rngs[index])
                     model.load(index)
                     own = {name: given[row] for name, given in keywords.items()}
-                    start = own.pop("init_state", None)
-                    starts.append(single.begin_episode(task, start, own, known, one.refuse_lost_writes))
+                    starts.append(single.begin_episode(task, own.pop("init_state", None), own, known))
                     model.store(index)
                     state.rngs[index] = attributes["rng"]
                     for name, found in values.items():
@@ -324,7 +323,7 @@ class _OneMember:
 
     def __init__(self, engine: Engine, index: int) -> None:
         self.engine, self.index, self.model = engine, index, engine.physics.sim.model
-        self._loaded: list[bytes] | None = None
+        self._is_loaded = False
 
     @property
     def data(self) -> Physics:
@@ -333,18 +332,14 @@ class _OneMember:
     def own_simulation(self) -> Simulation:
         """The task's simulation, as the member's last episode has left it. Few hooks ask, so it is filled only now."""
         sim, state, rules = self.engine.physics.sim, self.engine.state, self.engine.declared.rules
-        if self._loaded is None:
+        if not self._is_loaded:
             edited = sim.fields(rules.varying)  # The data is older than those.
             state.load_model(self.index, sim, rules)
             state.load_data(self.index, sim, rules)
             sim.set_fields(edited)
-            self._loaded = lost_writes.noted(sim)
+            lost_writes.watch(sim)
+            self._is_loaded = True
         return sim
-
-    def refuse_lost_writes(self, is_last_hook: bool) -> None:
-        if self._loaded is not None:
-            task, keyframe = self.engine.task, self.engine.declared.rules.keyframe
-            lost_writes.refuse(task, self.engine.physics.sim, keyframe, self._loaded, is_last_hook)
 
     def take_counters(self, draws: int) -> Array:
         return _take_counters(self.engine.state, slice(self.index, self.index + 1), draws).reshape(())

@@ -1,5 +1,7 @@
 """Refusing what the hooks of a reset write to `data` for the coming episode, since the reset then clears it."""
 
+from typing import Any
+
 import mujoco
 import numpy as np
 
@@ -13,20 +15,28 @@ FIELDS = SETTINGS + DRIVES
 MODEL_FIELDS = {"mocap_pos": "body_pos", "mocap_quat": "body_quat", "eq_active": "eq_active0"}
 
 
-def noted(sim: Simulation) -> list[bytes]:
-    """For `refuse`: the fields, and last what a step of the physics changes."""
-    data = sim.data
+def watch(sim: Simulation) -> None:
+    """Note what `refuse` compares with. `single.begin_episode` ends the watch."""
+    sim.before_hooks = _noted(sim.data)
+
+
+def _noted(data: mujoco.MjData) -> list[bytes]:
+    """The fields, and last what a step of the physics changes."""
     return [*(getattr(data, name).tobytes() for name in FIELDS), np.append(data.qacc_warmstart, data.time).tobytes()]
 
 
-def refuse(task: object, sim: Simulation, keyframe: int | None, before: list[bytes], is_last_hook: bool) -> None:
-    """Raise if a field has been changed, and not to what the reset gives it anyway."""
-    if (after := noted(sim)) == before:
+def refuse(task: Any, is_last: bool = False) -> None:
+    """Raise if a field has been changed under the watch, and not to what the reset gives it anyway.
+
+    `is_last` says that all hooks have run, so that none can step the physics any more.
+    """
+    sim, keyframe = task._sim, task._declared.rules.keyframe
+    if (before := sim.before_hooks) is None or (after := _noted(sim.data)) == before:
         return
     fresh = models.scratch_data(sim.model)
     mujoco.mj_resetData(sim.model, fresh)
     from_key = {} if keyframe is None else models.keyframe_fields(sim.model, keyframe)
-    may_step = (before[-1] != after[-1] and sim.data.time > 0) or not is_last_hook  # `set_state` zeroes the time.
+    may_step = (before[-1] != after[-1] and sim.data.time > 0) or not is_last  # `set_state` zeroes the time.
     for name, old, new in zip(SETTINGS if may_step else FIELDS, before, after, strict=False):
         written = getattr(sim.data, name)
         was = np.frombuffer(old, written.dtype).reshape(written.shape)

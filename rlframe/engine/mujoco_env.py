@@ -17,7 +17,7 @@ from rlframe.core.aliases import Action, Bools, Integer, Observation, Terms, any
 from rlframe.core.checks import FLOAT64, MAX_ACTION, Array, count, finite_array, real
 from rlframe.core.randomness import global_state_kept
 from rlframe.core.trees import Info
-from rlframe.engine import divergence, numbers, rays, single
+from rlframe.engine import divergence, lost_writes, numbers, rays, single
 from rlframe.engine.declarations import OPTIONAL_HOOKS, Declarations, declarations_of
 from rlframe.engine.divergence import BIG as BIG
 from rlframe.engine.member_rng import MemberRng, first_counter, stride
@@ -447,6 +447,7 @@ class MujocoEnv(Env):
         """
         sim = self._own_simulation()
         position, velocity = finite_array("qpos", qpos, (sim.model.nq,)), finite_array("qvel", qvel, (sim.model.nv,))
+        lost_writes.refuse(self)
         sim.restart(position.copy(), velocity.copy(), self._declared.rules)
         clock.note_move(self)
 

@@ -63,7 +63,8 @@ def difference(
 
 def differing(name: str) -> MembersDiffer:
     """The refusal for an attribute that `per_member` does not list."""
-    return MembersDiffer(f"the members would differ in {name}, of which a batch keeps one. List it in per_member")
+    cure = "List it in per_member if it is numbers. Otherwise make it alike in all, as a Terrain's seed does"
+    return MembersDiffer(f"the members would differ in {name}, of which a batch keeps one. {cure}")
 
 
 def changed_by_hooks(name: str) -> NotNative:

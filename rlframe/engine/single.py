@@ -4,7 +4,7 @@ These go through the methods that a subclass in rllab's style may have overridde
 """
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -92,14 +92,9 @@ def reset(task: Task, init_state: Array | None, keywords: Mapping[str, object]) 
     """Start an episode, and return its first observation."""
     rules, known = task._declared.rules, own_attributes(task)
     task._sim.update_constants(rules)  # The model may have been edited since the last step.
-    is_watched = not task._declared.is_built_in and hasattr(task.set_state, "is_default")
-    before = lost_writes.noted(task._sim) if is_watched else None
-
-    def refuse_lost_writes(is_last_hook: bool) -> None:
-        if before:
-            lost_writes.refuse(task, task._sim, rules.keyframe, before, is_last_hook)
-
-    qpos, qvel = begin_episode(task, init_state, keywords, known, refuse_lost_writes)
+    if not task._declared.is_built_in and hasattr(task.set_state, "is_default"):
+        lost_writes.watch(task._sim)
+    qpos, qvel = begin_episode(task, init_state, keywords, known)
     if hasattr(task.set_state, "is_default"):
         task._sim.restart(qpos, qvel, rules)  # Spares checking them again.
     else:
@@ -110,24 +105,32 @@ def reset(task: Task, init_state: Array | None, keywords: Mapping[str, object]) 
 
 
 def begin_episode(
-    task: Task, init_state: Array | None, keywords: Mapping[str, object], known: Known, check: Callable[[bool], None]
+    task: Task, init_state: Array | None, keywords: Mapping[str, object], known: Known
 ) -> tuple[Array, Array]:
-    """The part of a reset that runs for one member at a time, with a `check` after each hook. Returns the start."""
-    is_default = hasattr(task.initial_state, "is_default")
+    """The part of a reset that runs for one member at a time. Returns the `(qpos, qvel)` to start from."""
+    sim = task._sim
+    try:
+        start = _run_reset_hooks(task, init_state, keywords, known)
+        lost_writes.refuse(task, is_last=init_state is None)
+        return start
+    finally:
+        vars(sim).pop("before_hooks", None)
+
+
+def _run_reset_hooks(
+    task: Task, init_state: Array | None, keywords: Mapping[str, object], known: Known
+) -> tuple[Array, Array]:
     if task._declared.new_episode:
         task.new_episode(task.rng)
-        check(is_default)
     for name, value in keywords.items():
         setattr(task, name, copy.copy(value))
     copy_assigned(task, known)
     model = task._sim.model
     if init_state is not None:
         return init_state[: model.nq], init_state[model.nq :]
-    if not is_default:
+    if not hasattr(task.initial_state, "is_default"):
         task._sim.update_constants(task._declared.rules)  # It may read them.
     qpos, qvel = task.initial_state(task.rng)
-    if not is_default:
-        check(True)
     copy_assigned(task, known)
     return finite_array("qpos", qpos, (model.nq,)).copy(), finite_array("qvel", qvel, (model.nv,)).copy()
 

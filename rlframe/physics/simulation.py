@@ -27,11 +27,12 @@ _TELLING_FIELDS = ("xpos", "xquat", "geom_xpos", "site_xpos", "cvel", "qacc", "c
 class Simulation(Serializable):
     """`source` compiled: the physics of one env. Pickles as the source, the edited model fields and the state."""
 
-    _transient = ("_renderer", "_arrays", "_constants_for", "_ranges")
+    _transient = ("_renderer", "_arrays", "_constants_for", "_ranges", "before_hooks")
     _ranges: tuple[Any, ...] = (None,)
     _arrays: tuple[Any, ...] = (None,)  # An MjData and the fields that each step needs, which are slow to look up.
     _constants_for: list[object] | None = None  # The values from which the model's constants were last derived.
     _renderer: Renderer | None = None
+    before_hooks: list[bytes] | None = None  # While the hooks of a reset run: see engine/lost_writes.py.
 
     def __init__(self, source: ModelSource) -> None:
         self.source = source

@@ -18,7 +18,9 @@ LIKENESS = 0.85
 
 def misspelt_hook(cls: type) -> tuple[str, str] | None:
     """A name in a user's subclass of `MujocoEnv` that its own code never uses, and the name that was meant."""
-    own = [vars(base) for base in cls.__mro__ if issubclass(base, MujocoEnv) and not names.is_library_class(base)]
+    if not issubclass(cls, MujocoEnv):
+        return None
+    own = [vars(base) for base in cls.__mro__[:-1] if not names.is_library_class(base)]
     used = {name for base in cls.__mro__ for value in vars(base).values() for name in _names_in(value)}
     for number, attributes in enumerate(own):
         missing = [name for name in (*MEANT, *SETTINGS) if not any(name in each for each in own[: number + 1])]

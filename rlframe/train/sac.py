@@ -171,7 +171,10 @@ class SAC(Serializable):
                 f"The weights are not finite after iteration {self.iteration + 1}: "
                 f"try a learning_rate below {settings.learning_rate:g}"
             )
-        self.training_batch.report_progress(self.env_steps)
+        batch, limit = self.training_batch, self.training_batch.max_path_length
+        batch.report_progress(self.env_steps)
+        if batch.max_path_length != limit:  # A curriculum has changed the task's horizon.
+            batch.max_path_length = self.time_limit(batch.max_path_length)
         more = self.statistics()
         returns = self.sampler.episode_returns[-EPISODES_IN_MEAN:] or [math.nan]
         lengths = self.sampler.episode_lengths[-EPISODES_IN_MEAN:]

@@ -97,6 +97,7 @@ class SkillSAC(SAC):
         row = {**super().statistics(), "skill_reward": self.skill_reward}
         if self.coverage_batch is not None:
             self.coverage_batch.report_progress(self.env_steps)
+            self.coverage_batch.max_path_length = self.training_batch.horizon
             is_due = (self.iteration + 1) % self.settings.coverage_every == 0 or self.out_of_budget
             row["coverage"] = self._coverage(self.coverage_batch) if is_due else math.nan
         return row

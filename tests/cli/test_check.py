@@ -88,3 +88,9 @@ def test_a_class_that_is_no_env_is_named(capsys):
     Path("plain.py").write_text("class Mine: pass")
     assert main(["check", "plain.py:Mine"]) == 1
     assert "derive it from rlframe.Env" in capsys.readouterr().err
+
+
+def test_a_terrain_without_a_seed_is_a_fault_with_its_cure(capsys):
+    body = "def __init__(self, **kw): self.terrain = rlframe.Terrain('rough', 1); super().__init__(**kw)"
+    assert checked("unseeded", body) == 1
+    assert re.search("differ in terrain.*Terrain's seed", capsys.readouterr().err)

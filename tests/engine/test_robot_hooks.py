@@ -462,10 +462,8 @@ def test_a_write_that_set_state_would_clear_is_refused_too(backend):
     class Places(Arm):
         batched = True
 
-        def new_episode(self, rng):
-            self.data.mocap_pos[0, 1] = 2.0
-
         def initial_state(self, rng):
+            self.data.mocap_pos[0, 1] = 2.0
             self.set_state(self.init_qpos, self.init_qvel)
             return self.init_qpos, self.init_qvel
 
@@ -578,3 +576,9 @@ def test_a_limit_that_a_growing_horizon_passes_stays(given, expected, own, backe
     for steps in (4, 5, 6):
         batch.report_progress(steps)
     assert batch.horizon == expected
+
+
+def test_check_env_finds_a_misspelt_hook_in_a_mixin():
+    mixin = type("Rewards", (), {"reward_term": lambda self, data, action: {}})
+    with pytest.raises(rl.EnvCheckError, match="did you mean reward_terms"):
+        rl.check_env(type("Mixed", (mixin, Arm), {})())

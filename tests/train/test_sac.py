@@ -382,3 +382,37 @@ def test_a_trainers_normaliser_around_the_tasks_own_is_played_with_its_statistic
 def test_coverage_is_measured_with_the_members_own_statistics():
     trainer = trained("METRA", f"{__name__}:normalised_cheetah", settings={**SMALL, "budget": 128, "episode_steps": 5})
     assert_identical(trainer.coverage_batch.get_attr("obs_rmv.mean")[-1], trainer.env.get_attr("obs_rmv.mean")[0])
+
+
+class Lengthening(rl.HalfCheetahEnv):
+    batched, horizon = True, 4
+
+    def training_progress(self, env_steps):
+        self.horizon = 4 + env_steps
+
+
+@pytest.mark.heavy
+def test_a_curriculum_lengthens_a_skills_episodes_only_up_to_episode_steps():
+    trainer = trained("METRA", f"{__name__}:Lengthening", settings={**SMALL, "budget": 128, "episode_steps": 6})
+    assert trainer.training_batch.horizon == trainer.coverage_batch.horizon == 6
+
+
+class Reordered(rl.Env):
+    action_space = rl.Box(-1, 1, 1)
+
+    def __init__(self, keys="ab"):
+        super().__init__()
+        self.observation_space = rl.Dict({key: rl.Box(0, 1, 1) for key in keys})
+
+    def reset(self):
+        return {"a": np.zeros(1), "b": np.ones(1)}
+
+    def step(self, action):
+        return rl.Step(self.reset(), 0.0, True)
+
+
+@pytest.mark.heavy
+def test_a_skill_is_not_played_on_keys_in_another_order(capsys):
+    assert main(["train", f"{__name__}:Reordered", "--algo", "diayn", "--dir", "run", "--steps", "128", *OPTIONS]) == 0
+    assert [main(["play", "run", "--env-arg", f"keys={keys}"]) for keys in ("ab", "ba")] == [0, 1]
+    assert "the policy cannot fit" in capsys.readouterr().err
