@@ -65,7 +65,7 @@ from rlframe.wrappers.stats import RunningMeanVar
 from rlframe.wrappers.time_limit import TimeLimit
 from rlframe.wrappers.wrapper import Wrapper
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 
 __all__ = [
     "CONTROL_SUITE_ENVS",
