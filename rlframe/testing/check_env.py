@@ -106,7 +106,7 @@ def _check_returns(bare: Any) -> None:
     match bare.step(_actions(bare.action_space, 1)[0]):
         case tuple([_, _, _, _, _]):
             raise EnvCheckError(
-                "step returned five values, as Gymnasium's does: return Step(observation, reward, done, **info)"
+                "step must return Step(observation, reward, done, **info), and not five values as Gymnasium's does"
             )
 
 
