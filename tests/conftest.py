@@ -1,9 +1,11 @@
 import compileall
+import gc
 import importlib.util
 import os
 import re
 import signal
 import tempfile
+import warnings
 
 import glfw
 import numpy as np
@@ -72,3 +74,11 @@ def isolated(tmp_path, monkeypatch):
     """Each test runs in its own folder, from the same global random state."""
     monkeypatch.chdir(tmp_path)
     np.random.seed(0)
+
+
+@pytest.fixture
+def leaves_files_open():
+    """For a test whose loaded copies nobody closes. Their ResourceWarnings would fail whichever test ran next."""
+    yield
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
+        gc.collect()

@@ -1,9 +1,7 @@
 """`learn_sb3`, side by side with one `learn` call of Stable-Baselines3."""
 
-import gc
 import shutil
 import signal
-import warnings
 import zipfile
 from pathlib import Path
 
@@ -20,12 +18,10 @@ TOTAL = 96
 
 
 @pytest.fixture
-def runs():
+def runs(leaves_files_open):
     import sb3_runs
 
-    yield sb3_runs
-    with warnings.catch_warnings(action="ignore", category=ResourceWarning):
-        gc.collect()  # Stable-Baselines3 leaves its logs open, and a later test would be blamed.
+    return sb3_runs
 
 
 def learn(runs, name, *callbacks, total=TOTAL, every=1000, **keywords):

@@ -241,6 +241,7 @@ class Lazy(rl.Serializable):
         self.later = lambda: Path(path).touch()
 
 
+@pytest.mark.usefixtures("leaves_files_open")
 def test_a_constructor_that_runs_again_gets_the_new_folder_at_every_later_resume():
     save(Database({"folder": "./a"}))
     before = content("a")
@@ -387,6 +388,7 @@ def test_a_watched_handler_does_not_empty_the_copy():
     assert words("b/out.txt") == ["one", "two"]
 
 
+@pytest.mark.usefixtures("leaves_files_open")
 def test_a_single_word_that_is_taken_for_the_folder_is_named():
     save(Database({"folder": "a"}))
     shutil.copytree("a", "b")

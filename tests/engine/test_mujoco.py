@@ -123,6 +123,7 @@ def test_a_model_that_no_env_owns_pickles_as_mujoco_has_it():
     assert pickled(mujoco.MjData(model)).model.nq == 6
 
 
+@pytest.mark.usefixtures("leaves_files_open")
 def test_rebuilding_a_member_needs_no_file_and_disturbs_nothing():
     shutil.copy(ROOT / "assets/hopper.xml", "mine.xml")
     env = started(WithHandle("mine.xml"))

@@ -182,6 +182,7 @@ class Trainer(rl.Serializable):
 
 
 @pytest.mark.parametrize("duplicate", [saved, pickled, copy.deepcopy])
+@pytest.mark.usefixtures("leaves_files_open")
 def test_a_plain_helper_with_a_file_keeps_its_state_and_what_it_shares(duplicate):
     trainer = Trainer()
     trainer.helper.calls = 4
@@ -301,6 +302,7 @@ rl.register_saver(Handle, lambda handle: (Handle, (handle.value,)))
 
 
 @every_way
+@pytest.mark.usefixtures("leaves_files_open")
 def test_a_registered_saver_applies(duplicate):
     one, same = duplicate([Handle(5)] * 2)
     assert (one.value, one is same) == (5, True)
