@@ -56,10 +56,8 @@ class SB3Logs:
 
     def marked(self, timestep: int | None) -> Self:
         """A copy that can rewind to now. A length would not do for text: a new CSV column rewrites all rows."""
-        if (
-            self.timestep is not None and self.timestep == timestep
-        ):  # Loaded and saved again, as in going back to the best.
-            return self
+        if self.timestep is not None and self.timestep == timestep:
+            return self  # Loaded and saved again, as in going back to the best.
         contents, sizes = [], []
         for file in self.files:
             if not file.closed and (path := path_of(file)) and os.path.isfile(path):

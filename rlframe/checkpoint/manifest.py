@@ -147,15 +147,15 @@ def differs(saved: str, given: str) -> bool:
     """Whether a setting has changed. Of many objects, releases up to 1.1.0 saved only the name of the class."""
     parts = re.split(r"<(\w+)>", saved)
     parts[::2] = map(re.escape, parts[::2])
-    parts[1::2] = [
-        f"<{name}>"
-        if f"<{name}>" in given
-        else r"\w*[{\[].*"
-        if "Config" in name or name == "deque"
-        else rf"{name}\b.*"
-        for name in parts[1::2]
-    ]
+    parts[1::2] = [_pattern_of_instance(name, given) for name in parts[1::2]]
     return saved != given and not re.fullmatch("".join(parts), given)
+
+
+def _pattern_of_instance(name: str, given: str) -> str:
+    """What an object that was saved as `<name>` may look like in `given`."""
+    if f"<{name}>" in given:
+        return f"<{name}>"
+    return r"\w*[{\[].*" if "Config" in name or name == "deque" else rf"{name}\b.*"
 
 
 def recorded_settings(obj: Any, factory: Callable[..., Any]) -> dict[str, str]:

@@ -62,10 +62,10 @@ class Origin(Relocation):
         here = self.path.parent
         if os.path.lexists(here / LOCK_FILE):
             return True
-        came = sum(os.path.lexists(here / each) for each in neighbours)
-        stayed = sum(os.path.lexists(Path(folder, each)) and not os.path.lexists(here / each) for each in neighbours)
         if any(_is_copied_log(here / each, Path(folder, each)) for each in neighbours):
             return True
+        came = sum(os.path.lexists(here / each) for each in neighbours)
+        stayed = sum(os.path.lexists(Path(folder, each)) and not os.path.lexists(here / each) for each in neighbours)
         return came >= stayed if came or stayed else name == self.path.name
 
     def may_have_moved(self) -> bool:

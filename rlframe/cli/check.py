@@ -161,9 +161,9 @@ def _reason(task: str, batch: EnvBatcher, warned: list[str]) -> str:
             warnings.warn(text, stacklevel=1)
     if batch.backend == "native":
         return "its hooks give the same results for many members at once as for one"
-    maker = task_class(task)
     if objections:
         raise ValueError(objections[0].removesuffix(FALLING_BACK).strip())
+    maker = task_class(task)
     if not isinstance(maker, type):
         cause = "a function makes the env, and only a class can run natively"
     elif issubclass(maker, MujocoEnv) and not is_batched(maker):

@@ -30,10 +30,10 @@ def refuse(task: Any, is_last: bool = False) -> None:
 
     `is_last` says that all hooks have run, so that none can step the physics any more.
     """
-    sim, keyframe = task._sim, task._declared.rules.keyframe
+    sim = task._sim
     if (before := sim.before_hooks) is None or (after := _noted(sim.data)) == before:
         return
-    fresh = models.scratch_data(sim.model)
+    fresh, keyframe = models.scratch_data(sim.model), task._declared.rules.keyframe
     mujoco.mj_resetData(sim.model, fresh)
     from_key = {} if keyframe is None else models.keyframe_fields(sim.model, keyframe)
     may_step = (before[-1] != after[-1] and sim.data.time > 0) or not is_last  # `set_state` zeroes the time.

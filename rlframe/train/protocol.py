@@ -1,6 +1,5 @@
 """What the commands need of a trainer."""
 
-import copy
 from typing import Any, Protocol
 
 from rlframe.batch import EnvBatcher
@@ -8,7 +7,7 @@ from rlframe.core.aliases import AnyEnv, Integer
 from rlframe.env.attributes import layers
 from rlframe.env.base import EnvSpec
 from rlframe.train.settings import Settings
-from rlframe.wrappers.normalizer import Normalizer
+from rlframe.wrappers.normalizer import Normalizer, copy_statistics, normalizers
 
 MEMBERS = ("task", "seed", "env_kwargs", "settings", "spec", "env_steps", "progress", "iteration", "out_of_budget")
 METHODS = ("iterate", "policy", "close")
@@ -95,10 +94,7 @@ def as_policy_expects(trainer: Trainer, env: AnyEnv) -> AnyEnv:
     if added := [layer for layer in layers(wrapped)[: -len(layers(env))] if isinstance(layer, Normalizer)]:
         if not hasattr(trainer, "env"):
             raise ValueError(f"{type(trainer).__name__} wraps a normaliser: keep the one that it trains in `self.env`")
-        trained = [layer for layer in layers(trainer.env) if isinstance(layer, Normalizer)]
-        for own, source in zip(added, trained, strict=True):  # Those of the task itself are in the batch's members.
-            for name in own.STATISTICS:
-                setattr(own, name, copy.deepcopy(getattr(source, name)))
+        copy_statistics(added, normalizers(trainer.env))  # Those of the task itself are in the batch's members.
         wrapped.set_training_off()
     return wrapped
 

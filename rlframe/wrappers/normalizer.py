@@ -211,14 +211,12 @@ class Normalizer(Wrapper):
         Raises:
             ValueError: If the normalisers, or the shapes or keys of their observations, differ.
         """
-        ours, theirs = _normalizers(self), _normalizers(other)
+        ours, theirs = normalizers(self), normalizers(other)
         kinds = [[(layer.STATISTICS, layer._shapes()) for layer in each] for each in (ours, theirs)]
         if kinds[0] != kinds[1]:
             wanted, given = ([f"{type(layer).__name__}{layer._shapes()}" for layer in each] for each in (ours, theirs))
             raise ValueError(f"other must have the normalisers {wanted}, got {given}")
-        for own, source in zip(ours, theirs, strict=True):
-            for name in own.STATISTICS:
-                setattr(own, name, copy.deepcopy(getattr(source, name)))
+        copy_statistics(ours, theirs)
 
     def _shapes(self) -> object:
         return self._new_obs_stats(tuple)
@@ -268,5 +266,12 @@ def _fitted(name: str, saved: Any, fresh: Any) -> Any:
     return saved.reshape(fresh.shape) if isinstance(saved, np.ndarray) and saved is not fresh else saved
 
 
-def _normalizers(env: Any) -> list[Normalizer]:
+def copy_statistics(targets: list[Normalizer], sources: list[Normalizer]) -> None:
+    """Give each of `targets` a copy of the statistics of its counterpart in `sources`."""
+    for target, source in zip(targets, sources, strict=True):
+        for name in target.STATISTICS:
+            setattr(target, name, copy.deepcopy(getattr(source, name)))
+
+
+def normalizers(env: Any) -> list[Normalizer]:
     return [layer for layer in layers(env) if isinstance(layer, Normalizer)]

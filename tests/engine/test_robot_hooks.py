@@ -458,12 +458,18 @@ def test_the_first_read_of_a_field_may_come_at_any_point_of_a_step(cls, field):
 
 
 @pytest.mark.parametrize("backend", [None, "native"])
-def test_a_write_that_set_state_would_clear_is_refused_too(backend):
+@pytest.mark.parametrize("hook", ["new_episode", "initial_state"])
+def test_a_write_that_set_state_would_clear_is_refused_too(hook, backend):
     class Places(Arm):
         batched = True
 
+        def new_episode(self, rng):
+            if hook == "new_episode":
+                self.data.mocap_pos[0, 1] = 2.0
+
         def initial_state(self, rng):
-            self.data.mocap_pos[0, 1] = 2.0
+            if hook == "initial_state":
+                self.data.mocap_pos[0, 1] = 2.0
             self.set_state(self.init_qpos, self.init_qvel)
             return self.init_qpos, self.init_qvel
 
